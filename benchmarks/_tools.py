@@ -18,14 +18,16 @@ def data_folder():
     return Path(os.environ["CYTOKIT_DATA"])
 
 
-def seconds(function, setup=tuple, repeats=3, patience=5):
-    """The best wall time of ``function(*setup())``. A call slower than ``patience`` is not repeated."""
+def seconds(function, setup=tuple, repeats=3, patience=5, clock=time.perf_counter, warm_up=False):
+    """The best time of ``function(*setup())``. A call slower than ``patience`` is not repeated."""
+    if warm_up:
+        function(*setup())
     times = []
     while len(times) < repeats and min(times, default=0) < patience:
         arguments = setup()
-        start = time.perf_counter()
+        start = clock()
         function(*arguments)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
