@@ -93,7 +93,7 @@ def batch_emd(
             raise missing("marker", name, evidence.markers.index)
         table = table.loc[list(order)]
     ax, rows = _style.axes(ax, 4.2, 0.17 * len(table) + 1.2), np.arange(len(table))
-    colours = np.where(table["worse"], _style.ACCENT, _style.PALETTE[0])
+    colours = np.where(table["worse"], _style.ACCENT, _style.BLUE)
     ax.hlines(rows, table["before"], table["after"], list(colours), lw=1, alpha=0.5)
     ax.scatter(table["before"], rows, 26, "white", edgecolors="0.35", zorder=3, label="before")
     for worse, part in table.assign(row=rows).groupby("worse"):
@@ -122,7 +122,7 @@ def _checked(evidence: BatchEvidence) -> BatchEvidence:
 
 
 def _draw_samples(figure: SubFigure, evidence: BatchEvidence, colours: dict[str, Any]) -> None:
-    has_legend = len(colours) <= len(_style.PALETTE)
+    has_legend = len(colours) <= 15
     *panels, notes = figure.subplots(1, 3, width_ratios=[1, 1, 0.9 if has_legend else 1.4])
     reach = 1.15 * np.abs(evidence.mds[["MDS1", "MDS2"]].to_numpy(float)).max(initial=1e-9)
     for ax, stage in zip(panels, STAGES, strict=True):

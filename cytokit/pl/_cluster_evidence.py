@@ -32,7 +32,7 @@ def cluster_evidence(adata: AnnData, key: str = schema.CLUSTER, *, ax: Axes | No
     table = get.cluster_evidence(adata, key)
     measure = next(name for name in table if name != "n_clusters")
     ax = _style.axes(ax, 5, 3.2)
-    ax.plot(table["n_clusters"], table[measure], "o-", markersize=3, color=_style.PALETTE[0])
+    ax.plot(table["n_clusters"], table[measure], "o-", markersize=3, color=_style.BLUE)
     if "fit" in table:
         ax.plot(table["n_clusters"], table["fit"], color=_style.MUTED, label="fitted curve")
     for number in table["n_clusters"][table["chosen"]]:

@@ -31,7 +31,7 @@ def gating_strategy(
     population: Name | None = None,
     mask_obs: Mask = None,
     key: str = "gate",
-    columns: int = 4,
+    ncols: int = 4,
 ) -> Figure:
     """Show every gate on the cells that it was cut from, in the order of the tree.
 
@@ -45,7 +45,7 @@ def gating_strategy(
         As in `biaxial`.
     population
         Show only the gates that lead to this population.
-    columns
+    ncols
         The panels in a row.
 
     Returns
@@ -54,7 +54,7 @@ def gating_strategy(
     """
     study = GatedStudy(adata, key, sample, mask_obs)
     study.require_gates()
-    figure = _draw(study, _panels(study, study.find(population), sample), columns)
+    figure = _draw(study, _panels(study, study.find(population), sample), ncols)
     if sample is not None:
         figure.suptitle(_style.literal(sample))
     return figure
@@ -62,14 +62,14 @@ def gating_strategy(
 
 def backgate(
     adata: AnnData,
-    label: Name,
+    population: Name,
     groupby: str | None = None,
     *,
     pairs: Sequence[tuple[str, str]] | None = None,
     sample: str | None = None,
     mask_obs: Mask = None,
     key: str = "gate",
-    columns: int = 4,
+    ncols: int = 4,
 ) -> Figure:
     """Show where the cells of one label lie at each step of the gating strategy.
 
@@ -79,13 +79,13 @@ def backgate(
     ----------
     adata
         Cells after ``ck.tl.gate``; or any cells or supercells, with ``pairs``.
-    label
+    population
         A gated population, which is shown on the gates that lead to it; or a label of ``groupby``.
     groupby
         An ``obs`` column, such as ``"cluster"``. Its label is followed through every panel that it reaches.
     pairs
         Pairs of markers on which to show the label among all cells, instead of the strategy.
-    sample, mask_obs, key, columns
+    sample, mask_obs, key, ncols
         As in `gating_strategy`.
 
     Returns
@@ -94,12 +94,12 @@ def backgate(
     """
     study = GatedStudy(adata, key, sample, mask_obs)
     if groupby is None:
-        cells = study.cells(goal := study.find(label))
+        cells = study.cells(goal := study.find(population))
     else:
         labels, goal = adapter.categorical(adata, groupby), ()
-        if str(label) not in labels.categories:
-            raise missing(f"{groupby} label", label, labels.categories)
-        cells = study.chosen & np.asarray(labels == str(label))
+        if str(population) not in labels.categories:
+            raise missing(f"{groupby} label", population, labels.categories)
+        cells = study.chosen & np.asarray(labels == str(population))
     if pairs is None:
         study.require_gates()
         panels = [
@@ -108,9 +108,11 @@ def backgate(
     else:
         panels = [_Panel((), list(map(study.subject, pair)), study.children(())) for pair in pairs]
     if not cells.any() or not panels:
-        raise InputError(f"There is nothing to show of {label!r}: it has no cells here, or pairs= is empty.")
-    figure = _draw(study, panels, columns, cells, among=True if groupby is None else cells)
-    name = study.tree.labels[goal] if goal else f"{groupby} {label}"
+        raise InputError(
+            f"There is nothing to show of {population!r}: it has no cells here, or pairs= is empty."
+        )
+    figure = _draw(study, panels, ncols, cells, among=True if groupby is None else cells)
+    name = study.tree.labels[goal] if goal else f"{groupby} {population}"
     figure.suptitle(_style.literal(f"{name}, n = {study.size(cells):,.0f}"), color=_style.ACCENT)
     return figure
 
@@ -130,11 +132,11 @@ def _panels(study: GatedStudy, goal: Path, sample: str | None) -> list[_Panel]:
 def _draw(
     study: GatedStudy,
     panels: list[_Panel],
-    columns: int,
+    ncols: int,
     marked: np.ndarray | None = None,
     among: np.ndarray | bool = True,
 ) -> Figure:
-    figure, axes = _style.grid(len(panels), columns=columns, width=2.9, height=3.0)
+    figure, axes = _style.grid(len(panels), ncols=ncols, width=2.9, height=3.0)
     for ax, (parent, subjects, paths) in zip(axes, panels, strict=True):
         ax.set_title(heading(study, parent), fontsize=9)
         if not subjects:

@@ -28,12 +28,12 @@ def embedding(
     color: str | Sequence[str] = schema.CLUSTER,
     *,
     basis: str = "umap",
-    split_by: str | None = None,
+    groupby: str | None = None,
     layer: str | None = None,
     mask_obs: Mask = None,
     order: Sequence[str] | None = None,
     palette: Mapping[str, Any] | None = None,
-    max_points: int = 100_000,
+    max_cells: int = 100_000,
     ax: Axes | None = None,
 ) -> Axes | Figure:
     """Draw a UMAP or t-SNE, coloured by groups or by markers. A supercell's area follows its size.
@@ -46,7 +46,7 @@ def embedding(
         An ``obs`` column or a marker. Several make a panel each.
     basis
         The map: a key of ``obsm``, with or without its ``X_``.
-    split_by
+    groupby
         An ``obs`` column, such as the condition, whose groups make a panel each.
     layer, mask_obs
         The marker values and the cells to show.
@@ -54,8 +54,8 @@ def embedding(
         The groups to colour, in the legend's order. Others are grey.
     palette
         Colours of groups.
-    max_points
-        The most points that are drawn, chosen at random.
+    max_cells
+        The most cells that are drawn, chosen at random.
     ax
         Where to draw a single panel.
 
@@ -72,15 +72,15 @@ def embedding(
     if len(rows) == 0:
         raise InputError(f"None of these cells has a place in obsm[{key!r}]. Check mask_obs.")
     rng = np.random.default_rng(0)
-    kept, weights = subsample(weights[rows], max_points, rng)
+    kept, weights = subsample(weights[rows], max_cells, rng)
     shuffled = rng.permutation(len(kept))  # or the last sample would cover the others
     rows, weights = rows[kept[shuffled]], weights[shuffled]
     areas = np.clip(30_000 / len(rows), 0.5, 25) * weights / weights.mean()
 
     colours = [color] if isinstance(color, str) else list(color)
     parts = {"": np.ones(len(rows), bool)}
-    if split_by is not None:
-        groups = adapter.categorical(adata, split_by)[rows].remove_unused_categories()
+    if groupby is not None:
+        groups = adapter.categorical(adata, groupby)[rows].remove_unused_categories()
         parts = {name: groups == name for name in groups.categories}
     n_panels = len(colours) * len(parts)
     if not 1 <= n_panels <= (100 if ax is None else 1):
@@ -90,7 +90,7 @@ def embedding(
         panels = [_style.axes(ax, 4.6, 4.2)]
     else:
         columns = len(parts) if 1 < len(parts) <= 6 else 4
-        panels = _style.grid(n_panels, columns=columns, width=3, height=2.7, sharex=True, sharey=True)[1]
+        panels = _style.grid(n_panels, ncols=columns, width=3, height=2.7, sharex=True, sharey=True)[1]
     unused = iter(panels)
     for name in colours:
         paint, legend = _paint(adata, name, _values(adata, name, layer)[rows], order, palette)

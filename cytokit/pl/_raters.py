@@ -77,7 +77,7 @@ def _draw_heatmap(ax: Axes, matrix: pd.DataFrame) -> None:
 def _draw_populations(ax: Axes, table: pd.DataFrame, measure: str) -> None:
     means = table.groupby("population")[measure].mean().sort_values(ascending=False)
     rows = means.index.get_indexer(table["population"])
-    ax.scatter(table[measure], rows, s=14, color=_style.PALETTE[0], alpha=0.5, linewidths=0)
+    ax.scatter(table[measure], rows, s=14, color=_style.BLUE, alpha=0.5, linewidths=0)
     ax.scatter(means, range(len(means)), s=90, marker="|", color="black")
     ax.set_yticks(range(len(means)), list(map(_style.literal, means.index)))
     ax.set(xlim=(min(0, table[measure].min()) - 0.02, 1.02), ylim=(max(1, len(means)) - 0.5, -0.5))

@@ -58,7 +58,7 @@ def split_tree(
             at = split["threshold"]
             rule = f"{split['marker']} {sign} {at:{'.0f' if abs(at) >= 100 else '.2g'}}"
             ax.text(x + 0.05, y, _style.literal(rule), fontsize=7, va="bottom")
-    colours = _style.palette(range(tree["cluster"].nunique()), palette)
+    colours = _style.palette(range(tree["cluster"].nunique())) | _style.label_colours(adata, key, palette)
     for node, tip in tips.iterrows():
         share, is_leaf = tip["n_cells"] / tree["n_cells"].iloc[0], isinstance(tip["cluster"], str)
         position, colour = (tip["depth"], heights[node]), colours[tip["cluster"]] if is_leaf else _style.MUTED

@@ -4,19 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
-import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
-from cytokit._core import adapter
+from cytokit._core import colours, schema
 
-#: Okabe and Ito's colours, then Tol's muted ones: both sets are made for colour-blind readers.
-PALETTE = (
-    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"),
-    *("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#117733", "#CC6677", "#DDCC77"),
-)
+BLUE = colours.PALETTE[0]
 MUTED = "#B0B0B0"
 ACCENT = "#D55E00"
 SEQUENTIAL = "viridis"
@@ -24,20 +18,15 @@ DIVERGING = "RdBu_r"
 
 
 def palette(labels: Iterable[object], chosen: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Colour labels in order, with the user's ``chosen`` colours first. Later rounds are tints and shades."""
-    colours = {}
-    for position, label in enumerate(labels):
-        lap, at = divmod(position, len(PALETTE))
-        towards, amount = lap % 2, (0, 0.5, 0.45, 0.75)[lap % 4]
-        colours[str(label)] = to_hex(tuple(np.array(to_rgb(PALETTE[at])) * (1 - amount) + towards * amount))
-    return colours | dict(chosen or {})
+    """Colour labels in order, but for those that the user has ``chosen`` a colour for."""
+    return colours.assign(labels) | {str(name): colour for name, colour in (chosen or {}).items()}
 
 
 def label_colours(adata: AnnData, key: str, chosen: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Colour an ``obs`` column the same way in every plot, following scanpy's colours where it has some."""
-    labels = adapter.categorical(adata, key).categories
-    from_scanpy = dict(zip(labels, adata.uns.get(f"{key}_colors", ()), strict=False))
-    return palette(labels, from_scanpy | dict(chosen or {}))
+    """Colour an ``obs`` column as in every other plot. An object without ``obs["sample"]`` is one sample."""
+    if key == schema.SAMPLE and key not in adata.obs:
+        return palette([schema.ONLY_SAMPLE], chosen)
+    return colours.label_colours(adata, key) | palette((), chosen)
 
 
 def literal(text: object) -> str:
@@ -51,13 +40,13 @@ def axes(ax: Axes | None, width: float = 5, height: float = 4) -> Axes:
 
 
 def grid(
-    n_panels: int, *, columns: int = 4, width: float = 2.8, height: float = 2.4, **shared: Any
+    n_panels: int, *, ncols: int = 4, width: float = 2.8, height: float = 2.4, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
     """Make a figure of equal panels, each of this size in inches."""
-    columns = max(1, min(columns, n_panels))
-    rows = max(1, -(-n_panels // columns))
+    ncols = max(1, min(ncols, n_panels))
+    rows = max(1, -(-n_panels // ncols))
     figure, panels = plt.subplots(
-        rows, columns, figsize=(columns * width, rows * height), layout="constrained", squeeze=False, **shared
+        rows, ncols, figsize=(ncols * width, rows * height), layout="constrained", squeeze=False, **shared
     )
     for panel in panels.flat:
         panel.spines[["top", "right"]].set_visible(False)

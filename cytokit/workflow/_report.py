@@ -126,7 +126,7 @@ class Report:
             return {"populations": list(get.counts(self.supercells, key).sum().nlargest(_MOST_PANELS).index)}
         results = self.results("abundance", key)
         strongest = list(results["population"].unique()[:_MOST_PANELS])
-        return {"results": results, "populations": strongest, "paired_by": self.comparison.pairing}
+        return {"results": results, "populations": strongest, "subject_key": self.comparison.pairing}
 
     @property
     def scale(self) -> str:

@@ -29,7 +29,7 @@ def test_a_shift_is_flagged_by_name_and_direction(cells):
     assert list(table.index[table["flagged"]]) == ["s3"]
     assert table.loc["s3", "reason"] == "CD14/VIVID is dimmer than in the other samples."
     assert ck.get.marker_shifts(cells).loc["s3", "CD14/VIVID"] == -table.loc["s3", "worst_score"]
-    flags, *_, shifts, _ = ck.pl.sample_quality(cells, n_samples=5).axes
+    flags, *_, shifts, _ = ck.pl.sample_quality(cells, max_samples=5).axes
     assert flags.get_yticklabels()[0].get_text() == "s3"
     assert shifts.collections[0].get_offsets().tolist() == [[4, 0]]
 

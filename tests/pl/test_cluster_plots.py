@@ -31,7 +31,7 @@ def test_embedding_follows_sizes_palette_and_order(cells):
 
 
 def test_embedding_has_a_panel_for_each_colour_and_group(cells):
-    figure = ck.pl.embedding(cells, ["CD14/VIVID", "cluster"], split_by="condition")
+    figure = ck.pl.embedding(cells, ["CD14/VIVID", "cluster"], groupby="condition")
     assert [len(ax.collections[0].get_offsets()) for ax in figure.axes[:4]] == [600] * 4
     with pytest.raises(ck.InputError, match=r"ck\.tl\.tsne"):
         ck.pl.embedding(cells, basis="tsne")

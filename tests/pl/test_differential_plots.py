@@ -44,7 +44,7 @@ def test_volcano_of_nothing_is_empty(cells):
 def test_abundance_draws_the_frequencies_and_joins_pairs(cells):
     table = ck.tl.differential_abundance(cells, "truth", **PAIRED)
     figure = ck.pl.abundance(
-        cells, "truth", "condition", paired_by="patient", results=table, order=["treated", "control"]
+        cells, "truth", "condition", subject_key="patient", results=table, order=["treated", "control"]
     )
     panel, percent = figure.axes[0], 100 * ck.get.frequencies(cells, "truth")["CD4 T"]
     _, lines, dots = panel.collections
@@ -69,7 +69,7 @@ def test_composition_stacks_to_the_whole(cells):
 def test_state_heatmap_shows_the_values_that_were_tested(cells):
     cells.layers["negated"] = -cells.X
     table = ck.tl.differential_state(cells, "truth", layer="negated", statistic="median", **PAIRED)
-    ax = ck.pl.state_heatmap(cells, "truth", "condition", results=table, populations="CD8 T", n_rows=3)
+    ax = ck.pl.state_heatmap(cells, "truth", "condition", results=table, populations="CD8 T", max_rows=3)
     bulk = ck.get.pseudobulk(cells, "truth", layer="negated", statistic="median").loc["CD8 T"]
     bulk = bulk.loc[words(ax.get_xticklabels()), words(ax.get_yticklabels())]
     np.testing.assert_allclose(ax.collections[1].get_array()[::2, ::2].T, (bulk - bulk.mean()) / bulk.std())

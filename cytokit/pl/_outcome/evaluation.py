@@ -138,7 +138,7 @@ def train_test_p(
         raise InputError("This evaluation has no training p-values. Use ck.tl.evaluate_outcome.")
     summary = evaluation.summary.loc[_methods(evaluation, order)]
     summary = summary if order else summary.sort_values("p_value")
-    colours = {"training": _style.MUTED, "held out": _style.PALETTE[0], **(palette or {})}
+    colours = {"training": _style.MUTED, "held out": _style.BLUE, **(palette or {})}
     train, test = (-np.log10(summary[column].clip(1e-300)) for column in ("p_train", "p_value"))
     ax, rows = _style.axes(ax, 7, 1.4 + 0.28 * len(summary)), np.arange(len(summary))
     ax.hlines(rows, train, test, color=_style.MUTED, lw=1, zorder=1)

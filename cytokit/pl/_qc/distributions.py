@@ -17,7 +17,7 @@ from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, missing
 from cytokit.get._qc.distributions import marker_densities, marker_quantiles
 from cytokit.pl import _style
-from cytokit.pl._qc.parts import add_legend, balanced_columns, colours_of, marker_panels
+from cytokit.pl._qc.parts import add_legend, balanced_columns, marker_panels
 
 _MAX_ROWS = 300
 
@@ -193,7 +193,9 @@ class _Layout:
         curves = table.index.droplevel(-1).unique()
         shown = curves.get_level_values(-1)
         colours = {
-            name: colour for name, colour in colours_of(adata, color, palette).items() if name in shown
+            name: colour
+            for name, colour in _style.label_colours(adata, color, palette).items()
+            if name in shown
         }
         rows = groups.get_indexer(curves.get_level_values(0))
         return cls(table, table.index.unique(-1), groups, rows, [colours[name] for name in shown], colours)
@@ -203,7 +205,7 @@ class _Layout:
         return len(self.rows) > len(self.groups)
 
     def panels(self, ax: Axes | None, width: float, height: float, columns: int) -> list[Axes]:
-        return marker_panels(ax, len(self.markers), columns=columns, width=width, height=height, sharey=True)
+        return marker_panels(ax, len(self.markers), ncols=columns, width=width, height=height, sharey=True)
 
     def row_panels(self, ax: Axes | None, per_row: float = 1) -> list[Axes]:
         """Make panels with a named row for each group."""

@@ -91,7 +91,7 @@ def flowcut(
     columns = adapter.marker_columns(adata, markers)
     n_panels = len(columns) + bool(report["n_runs"] and ax is None)
     n_columns = balanced_columns(n_panels, 6 if n_panels > 12 else 4)
-    panels = marker_panels(ax, n_panels, columns=n_columns, width=2.7, height=2 + 0.8 * n_columns / n_panels)
+    panels = marker_panels(ax, n_panels, ncols=n_columns, width=2.7, height=2 + 0.8 * n_columns / n_panels)
 
     dots = thinned(np.arange(len(values)), _MOST_DOTS)
     for panel, name, channel in zip(
@@ -154,7 +154,7 @@ def event_filters(
     # A filter with one channel of its own is shown against the size of the cells, or their DNA.
     size = next((used[name][:1] for name in ("debris", "low_dna") if name in used), list(adata.var_names[:1]))
     colours = FINDING_COLOURS | dict(palette or {})
-    figure, panels = _style.grid(len(used), columns=balanced_columns(len(used), 5), width=2.9, height=2.8)
+    figure, panels = _style.grid(len(used), ncols=balanced_columns(len(used), 5), width=2.9, height=2.8)
     reached = np.ones(len(rows), bool)
     for panel, (name, channels) in zip(panels, used.items(), strict=True):
         pair = [*size, channels[0]] if name in ("bead", "dead") or len(channels) == 1 else channels[:2]
@@ -220,7 +220,7 @@ def _draw_trend(ax: Axes, time: np.ndarray, channel: np.ndarray, segment: int, c
 
 
 def _draw_scores(ax: Axes, table: pd.DataFrame) -> None:
-    for (number, run), colour in zip(table.groupby("run"), _style.PALETTE, strict=False):
+    for (number, run), colour in zip(table.groupby("run"), (_style.BLUE, _style.ACCENT), strict=False):
         ax.plot(*density(run["score"].to_numpy()), color=colour, label=f"run {number}")
         ax.axvline(run["cutoff"].iloc[0], color=colour, ls="dashed", lw=1)
     if table["run"].max() > 1:

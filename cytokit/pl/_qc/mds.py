@@ -14,7 +14,7 @@ from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import missing
 from cytokit.get._qc import distributions
 from cytokit.pl import _style
-from cytokit.pl._qc.parts import add_legend, colours_of
+from cytokit.pl._qc.parts import add_legend
 
 _MOST_NAMES = 30
 _SIDES = (
@@ -29,7 +29,7 @@ def sample_mds(
     adata: AnnData,
     *,
     color: str | None = None,
-    label: str | None = schema.SAMPLE,
+    label_key: str | None = schema.SAMPLE,
     markers: Markers = None,
     layer: str | None = None,
     mask_obs: Mask = None,
@@ -45,7 +45,7 @@ def sample_mds(
         Cells, or supercells, which count by their size.
     color
         A column of the sample sheet, or ``"n_cells"``. Numbers with many values get a colour scale.
-    label
+    label_key
         The column to write beside the points, from the outermost inwards and as far as there is room.
     markers
         By default all markers.
@@ -66,21 +66,21 @@ def sample_mds(
     """
     table = distributions.sample_mds(adata, markers=markers, layer=layer, mask_obs=mask_obs)
     variance, table = table.attrs["variance"], table.reset_index()
-    for key in color, label:
+    for key in color, label_key:
         if key is not None and key not in table:
             raise missing("column with one value per sample called", key, table.columns)
     ax = _style.axes(ax, 6, 4.4)
     places = table[["MDS1", "MDS2"]].to_numpy()
     look: dict[str, Any] = {"s": 55 if len(table) < 200 else 14, "edgecolors": "white", "linewidths": 0.5}
     if color is None:
-        ax.scatter(*places.T, color=_style.PALETTE[0], **look)
+        ax.scatter(*places.T, color=_style.BLUE, **look)
     elif color not in {*adata.obs, schema.SAMPLE} or (
         pd.api.types.is_numeric_dtype(table[color]) and table[color].nunique() > 8
     ):
         points = ax.scatter(table["MDS1"], table["MDS2"], c=table[color], cmap=_style.SEQUENTIAL, **look)
         ax.figure.colorbar(points, ax=ax, label=_style.literal(color), shrink=0.7)
     else:
-        known, names = colours_of(adata, color, palette), table[color].astype(str)
+        known, names = _style.label_colours(adata, color, palette), table[color].astype(str)
         for name in set(map(str, order or ())) - known.keys():
             raise missing(f"{color} called", name, known)
         colours = {name: known[name] for name in map(str, order or known) if name in set(names)}
@@ -89,8 +89,8 @@ def sample_mds(
     ax.set(xlabel=f"MDS 1 ({variance[0]:.0%})", ylabel=f"MDS 2 ({variance[1]:.0%})")
     ax.set_aspect("equal", "datalim")
     ax.margins(0.12)
-    if label is not None:
-        _name_points(ax, places, table[label].map(str).to_numpy())
+    if label_key is not None:
+        _name_points(ax, places, table[label_key].map(str).to_numpy())
     return ax
 
 

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from math import ceil
 from typing import Any
 
-from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from cytokit._core import schema
 from cytokit._core.errors import InputError
 from cytokit.pl import _style
 
@@ -19,13 +17,6 @@ FINDING_COLOURS = _style.palette(
 )
 
 _LONGEST_LEGEND = 60
-
-
-def colours_of(adata: AnnData, key: str, chosen: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Colour a grouping column. An object without ``obs["sample"]`` is one sample."""
-    if key == schema.SAMPLE and key not in adata.obs:
-        return _style.palette([schema.ONLY_SAMPLE], chosen)
-    return _style.label_colours(adata, key, chosen)
 
 
 def add_legend(target: Axes | Figure, colours: Mapping[str, Any], title: str | None = None) -> None:

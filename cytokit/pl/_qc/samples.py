@@ -40,7 +40,7 @@ def sample_quality(
     threshold: float = 3,
     min_cells: int = 100,
     order: Sequence[str] | None = None,
-    n_samples: int = 40,
+    max_samples: int = 40,
     palette: Mapping[str, Any] | None = None,
 ) -> Figure:
     """Show which samples are bad, and why: flags, cell counts, removals and shifted markers, worst first.
@@ -51,7 +51,7 @@ def sample_quality(
         As in ``ck.get.sample_quality``.
     order
         The samples to draw, from the top.
-    n_samples
+    max_samples
         Without ``order``, draw at most this many.
     palette
         Colours by filter.
@@ -67,7 +67,7 @@ def sample_quality(
     if order is None:
         badness = everything.assign(n_flags=everything[list(samples.CHECKS[:-1])].sum(axis=1))
         shown = badness.sort_values(["n_flags", "time_order", "worst_score"], ascending=False).index[
-            :n_samples
+            :max_samples
         ]
     else:
         shown = pd.Index([str(name) for name in order]).unique()
@@ -143,7 +143,7 @@ def plate(
     if len(names) > (most := _MOST_PLATES if ax is None else 1):
         raise InputError(f"There is room for {most} of the {len(names)} plates. Choose with order=.")
     columns = balanced_columns(len(names), 3)
-    panels = [ax] if ax else _style.grid(len(names), columns=columns, width=4.8, height=3.2)[1]
+    panels = [ax] if ax else _style.grid(len(names), ncols=columns, width=4.8, height=3.2)[1]
     target: Any = panels[0] if len(panels) == 1 else panels[0].figure
 
     values = table[color]

@@ -22,9 +22,9 @@ from cytokit.pl._stats.common import LEGEND_BESIDE, MAX_NAMED, Lineup, chosen, r
 def abundance(
     adata: AnnData,
     groupby: str,
-    condition: str,
+    condition_key: str,
     *,
-    paired_by: str | None = None,
+    subject_key: str | None = None,
     results: pd.DataFrame | None = None,
     contrast: str | None = None,
     populations: str | Sequence[str] | None = None,
@@ -40,9 +40,9 @@ def abundance(
     ----------
     adata, groupby, parent, mask_obs
         As in ``ck.get.frequencies``, which gives the table. ``parent`` defaults to that of the ``results``.
-    condition
+    condition_key
         The sample column along the x-axis: groups, or a quantity such as age.
-    paired_by
+    subject_key
         A sample column, such as the patient, whose samples are joined by lines.
     results, contrast
         A table from ``ck.tl.differential_abundance``, whose FDRs are written above the panels. Of several
@@ -50,7 +50,7 @@ def abundance(
     populations
         The panels to draw.
     order, palette
-        The levels of ``condition`` to show, from the left, and their colours.
+        The levels of ``condition_key`` to show, from the left, and their colours.
     ax
         Where to draw: one axes for each population.
 
@@ -61,16 +61,16 @@ def abundance(
     if parent is None and results is not None:
         parent = results.attrs.get("parent")
     cells = tally(adata, groupby, mask_obs, parent)
-    lineup = Lineup.of(cells, condition, order)
+    lineup = Lineup.of(cells, condition_key, order)
     names = chosen(populations, cells.populations, "population")
     percent = 100 * cells.table(cells.frequencies).iloc[lineup.rows]
     verdicts = {} if results is None else _verdicts(read_results(results, contrast))
-    pairs = None if paired_by is None else cells.sheet([paired_by])[paired_by].iloc[lineup.rows]
+    pairs = None if subject_key is None else cells.sheet([subject_key])[subject_key].iloc[lineup.rows]
     levels = [] if lineup.groups is None else lineup.groups.categories
     titles = [fill(name, 22) + verdicts.get(name, "") for name in names]
     height = 2 + 0.16 * max(title.count("\n") for title in titles) + 0.04 * max(map(len, levels), default=0)
     figure, panels = _panels(ax, len(names), 1.1 + 0.42 * (len(levels) or 3), height)
-    colours = _style.label_colours(adata, condition) if adata.obs[condition].dtype.kind == "O" else {}
+    colours = _style.label_colours(adata, condition_key) if adata.obs[condition_key].dtype.kind == "O" else {}
     colours = _style.palette(levels, colours | dict(palette or {}))
     for name, title, panel in zip(names, titles, panels, strict=True):
         _draw_samples(panel, lineup, percent[name].to_numpy(), pairs, colours)
@@ -83,7 +83,7 @@ def abundance(
 def composition(
     adata: AnnData,
     groupby: str,
-    condition: str | None = None,
+    condition_key: str | None = None,
     *,
     parent: Parent = None,
     mask_obs: Mask = None,
@@ -97,7 +97,7 @@ def composition(
     ----------
     adata, groupby, parent, mask_obs
         As in ``ck.get.frequencies``, which gives the table.
-    condition
+    condition_key
         The sample column that the bars are grouped or sorted by.
     order, palette
         The populations to show, from the top, and their colours. All other cells are grey.
@@ -109,7 +109,7 @@ def composition(
     The axes.
     """
     cells = tally(adata, groupby, mask_obs, parent)
-    lineup = Lineup.of(cells, condition)
+    lineup = Lineup.of(cells, condition_key)
     names = chosen(
         order,
         cells.populations[cells.counts.any(axis=0)] if order is None else cells.populations,
@@ -152,7 +152,7 @@ def _panels(
 ) -> tuple[Figure, list[Axes]]:
     if ax is None:
         columns = int(np.clip(np.ceil(np.sqrt(2 * n_panels)), 4, max(2, 16 // width)))
-        return _style.grid(n_panels, columns=columns, width=width, height=height)
+        return _style.grid(n_panels, ncols=columns, width=width, height=height)
     panels = list(np.ravel(np.array(ax, object)))
     if len(panels) != n_panels:
         raise InputError(
@@ -165,7 +165,7 @@ def _draw_samples(
     ax: Axes, lineup: Lineup, values: np.ndarray, pairs: pd.Series | None, colours: Mapping[str, Any]
 ) -> None:
     if lineup.groups is None:
-        x, colour = np.asarray(lineup.quantity), [_style.PALETTE[0]]
+        x, colour = np.asarray(lineup.quantity), [_style.BLUE]
         ax.set_xlabel(_style.literal(lineup.condition))
     else:
         codes, levels = lineup.groups.codes, lineup.groups.categories

@@ -20,12 +20,12 @@ from cytokit.pl._stats.common import MAX_NAMED, Lineup, chosen, read_results, st
 def state_heatmap(
     adata: AnnData,
     groupby: str | None,
-    condition: str,
+    condition_key: str,
     *,
     results: pd.DataFrame,
     contrast: str | None = None,
     populations: str | Sequence[str] | None = None,
-    n_rows: int = 40,
+    max_rows: int = 40,
     statistic: Literal["mean", "median"] | None = None,
     layer: str | None = None,
     mask_obs: Mask = None,
@@ -42,17 +42,17 @@ def state_heatmap(
     adata, groupby, statistic, layer, mask_obs
         As in ``ck.get.pseudobulk``, which gives the table. ``statistic`` and ``layer`` default to those
         that the ``results`` were made with.
-    condition
+    condition_key
         The sample column that the samples are grouped or sorted by.
     results, contrast
         A table from ``ck.tl.differential_state``. Of several contrasts the strongest counts, unless
         ``contrast`` picks one.
     populations
         Show only these, from the top.
-    n_rows
+    max_rows
         How many tests to show.
     order
-        The levels of ``condition`` to show, from the left.
+        The levels of ``condition_key`` to show, from the left.
     cmap
         The colours of the values.
     ax
@@ -62,11 +62,11 @@ def state_heatmap(
     -------
     The axes.
     """
-    shown = _strongest(read_results(results, contrast, "marker"), populations, n_rows)
+    shown = _strongest(read_results(results, contrast, "marker"), populations, max_rows)
     options = results.attrs.get("options", {})
     statistic = statistic or options.get("statistic", "mean")
     cells = tally(adata, groupby, mask_obs)
-    lineup = Lineup.of(cells, condition, order)
+    lineup = Lineup.of(cells, condition_key, order)
     chosen(shown["population"], cells.populations, f"{groupby!r} population")
     at, (marker_of, markers) = (
         cells.populations.get_indexer(shown["population"]),
@@ -107,12 +107,12 @@ def state_heatmap(
     return ax
 
 
-def _strongest(results: pd.DataFrame, populations: str | Sequence[str] | None, n_rows: int) -> pd.DataFrame:
+def _strongest(results: pd.DataFrame, populations: str | Sequence[str] | None, max_rows: int) -> pd.DataFrame:
     """Pick the smallest p-values, and list them by population, from the largest effect to the smallest."""
     names = chosen(populations, results["population"].unique(), "population")
     tested = results[results["population"].isin(names) & results["p_value"].notna()]
     shown = (
-        tested.sort_values("p_value", kind="stable").drop_duplicates(["population", "marker"]).head(n_rows)
+        tested.sort_values("p_value", kind="stable").drop_duplicates(["population", "marker"]).head(max_rows)
     )
     if shown.empty:
         raise InputError("There is no test to draw. The results' note column says why none was made.")

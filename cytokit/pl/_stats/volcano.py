@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
 
+from cytokit._core.colours import assign
 from cytokit.pl import _style
 from cytokit.pl._stats.common import LEGEND_BESIDE, chosen, read_results
 
@@ -23,7 +24,7 @@ def volcano(
     *,
     fdr: float = 0.05,
     contrast: str | None = None,
-    n_labels: int = 15,
+    max_labels: int = 15,
     order: Sequence[str] | None = None,
     palette: Mapping[str, Any] | None = None,
     ax: Axes | None = None,
@@ -39,7 +40,7 @@ def volcano(
         Tests under this FDR are discoveries.
     contrast
         One value of the table's ``contrast`` column. By default all are drawn together.
-    n_labels
+    max_labels
         How many of the strongest discoveries to name, as far as there is room.
     order, palette
         The populations to show, and their colours.
@@ -51,7 +52,7 @@ def volcano(
     The axes.
     """
     table = read_results(results, contrast)
-    colours = _style.palette(table["population"].unique(), palette)
+    colours = assign(table["population"], results.attrs.get("colours", {})) | _style.palette((), palette)
     populations = chosen(order, table["population"].unique(), "population")
     table = table[table["population"].isin(populations) & table["p_value"].notna()].sort_values("p_value")
     x, meaning = _horizontal(table)
@@ -59,7 +60,7 @@ def volcano(
     found = (table["fdr"] < fdr).to_numpy()
     hits = table[found]
     with_hits = [name for name in populations if name in set(hits["population"])]
-    has_legend = "marker" in table and 0 < len(with_hits) <= len(_style.PALETTE)
+    has_legend = "marker" in table and 0 < len(with_hits) <= 15
 
     ax = _style.axes(ax, 5.6 + (0.6 + 0.065 * max(map(len, with_hits)) if has_legend else 0), 4.6)
     ax.axvline(0, color=_style.MUTED, linewidth=0.6, zorder=0)
@@ -83,7 +84,7 @@ def volcano(
     parts += ([] if has_legend else ["population"]) + (
         ["contrast"] if table["contrast"].nunique() > 1 else []
     )
-    names = [", ".join(row) for row in hits[parts].head(n_labels).to_numpy()]
+    names = [", ".join(row) for row in hits[parts].head(max_labels).to_numpy()]
     _name_points(ax, np.column_stack([x, y])[found], names)
     return ax
 
