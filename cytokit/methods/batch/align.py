@@ -1,6 +1,6 @@
 """The default batch correction: populations are brought together, and their sizes are left alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from cytokit._core.parallel import map_threads
 from cytokit.methods.batch.base import Correction, Layout, thin
 from cytokit.methods.batch.curves import N_KNOTS, MarkerGrid
 from cytokit.methods.batch.matching import Profile, align, nearness, pair_up
+from cytokit.methods.batch.moving import Blend, move_cells
 from cytokit.methods.blocks.groups import group_means, group_sizes
 from cytokit.methods.blocks.kmeans import kmeans, lloyd
 from cytokit.methods.blocks.nearest import nearest_centre
@@ -25,6 +26,7 @@ class _Sample:
     """The cells that a fit looks at. The lists have an entry for each batch."""
 
     cells: list[np.ndarray]
+    picks: list[np.ndarray]  # positions in `cells`, where a heavy supercell comes up several times
     conditions: list[np.ndarray]  # 0 where it is unknown
     n_conditions: int
     clustered: list[np.ndarray]  # the few that place the clusters
@@ -40,19 +42,21 @@ class _Sample:
     ) -> "_Sample":
         limit = max(_LEAST_PER_BATCH, size // len(members))
         picked = [thin(rows, layout.weights, limit, rng) for rows in members]
+        distinct, picks = zip(*(np.unique(rows, return_inverse=True) for rows in picked), strict=True)
         condition = layout.labels.get("condition")
         codes = np.full(len(values), -1, np.int8) if condition is None else condition.codes
         share = min(1, _CLUSTERED_CELLS / sum(map(len, picked)))
         return cls(
-            [values.take(rows, axis=0) for rows in picked],
-            [codes[rows].astype(np.intp) + 1 for rows in picked],
+            [values.take(rows, axis=0) for rows in distinct],
+            list(picks),
+            [codes[rows].astype(np.intp) + 1 for rows in distinct],
             int(codes.max()) + 2,
-            [rng.permutation(len(rows))[: int(np.ceil(share * len(rows)))] for rows in picked],
+            [rng.permutation(own)[: int(np.ceil(share * len(own)))] for own in picks],
         )
 
     def pool(self, parts: list[np.ndarray]) -> np.ndarray:
         """Stack the clustered rows of each batch's array."""
-        return np.vstack([part[rows] for part, rows in zip(parts, self.clustered, strict=True)])
+        return np.vstack([part.take(at, axis=0) for part, at in zip(parts, self.clustered, strict=True)])
 
 
 @dataclass(kw_only=True)
@@ -93,14 +97,16 @@ class PopulationAlignment(Correction):
         sample = _Sample.draw(values, members, layout, self.max_cells, rng)
         cells, batches = sample.cells, range(len(members))
         self._measure_markers(sample)
-        self.curves_ = _common_shifts(cells, self.varying_)
+        self.curves_ = _common_shifts(sample, self.varying_)
         places = [self._place(cells[batch] + self.curves_[batch][:, 0]) for batch in batches]
         pooled = sample.pool(places)
         n_clusters = np.clip(len(pooled) // _CELLS_PER_CLUSTER, 1, self.n_clusters)
         centres = kmeans(pooled, n_clusters, rng, max_iter=10)[0]
         self._align(sample, places, centres)
         for _ in progress(range(1, self.n_rounds), "Aligning batches", unit="round"):
-            places = map_threads(lambda batch: self._place(self._correct(cells[batch], batch, {})), batches)
+            places = map_threads(
+                lambda at: self._place_moved(cells[at], self.grid_, at, self._blend(at)), batches
+            )
             centres = lloyd(sample.pool(places), centres, max_iter=3)[0]
             self._align(sample, places, centres)
         if len(apart := self.batches_[self.shared_ < 0.25]):
@@ -110,36 +116,39 @@ class PopulationAlignment(Correction):
                 listing(apart),
             )
 
-    def _correct(self, values: np.ndarray, batch: int, labels: dict[str, np.ndarray]) -> np.ndarray:
-        shifts = self.grid_.shifts(self.curves_[batch], values)
+    def _correct_rows(
+        self, values: np.ndarray, batch: int, rows: np.ndarray, labels: dict[str, np.ndarray], out: np.ndarray
+    ) -> None:
+        move_cells(values, rows, self.grid_, self.curves_[batch], self._blend(batch), out)
+
+    def _blend(self, batch: int) -> Blend:
+        """Share out the shifts by a mixture of round Gaussians, in the space where cells are clustered."""
         centres = self.centres_[batch]
-        membership = (centres / self.blur_) @ self._place(values + shifts).T
-        membership += (self.log_counts_[batch] - (centres**2).sum(axis=1) / (2 * self.blur_))[:, None]
-        membership -= membership.max(axis=0)
-        np.exp(np.maximum(membership, -30, out=membership), out=membership)  # no slow subnormal numbers
-        membership /= membership.sum(axis=0)
-        shifts += membership.T @ self.shifts_[batch]
-        return self.grid_.move(values, shifts)
+        offsets = self.log_counts_[batch] - (centres**2).sum(axis=1) / (2 * self.blur_)
+        return Blend(self.limits_, centres * self.scale_ / self.blur_, offsets, self.shifts_[batch])
 
     def _align(self, sample: _Sample, places: list[np.ndarray], centres: np.ndarray) -> None:
         """Fit the whole correction anew, with the cells in the clusters that they have come to."""
         batches, shape = range(len(places)), (len(centres), sample.n_conditions)
         labels, distances = zip(*map_threads(lambda part: nearest_centre(part, centres), places), strict=True)
-        counts = np.array([group_sizes(part, len(centres)) for part in labels])
+        counts = np.array([group_sizes(labels[at][sample.picks[at]], len(centres)) for at in batches])
         groups = pair_up(centres, counts, self.max_shift)
         self.log_counts_ = np.log(counts + 0.01, dtype=np.float32)
         # Twice the variance within clusters: soft enough to leave no seams between them.
-        self.blur_ = float(2 * np.concatenate(distances).mean() / centres.shape[1] + 1e-6)
+        misfit = np.concatenate([distances[at][sample.picks[at]] for at in batches]).mean()
+        self.blur_ = float(2 * misfit / centres.shape[1] + 1e-6)
 
         def profile(batch: int) -> Profile:
             strata = np.ravel_multi_index((groups[labels[batch]], sample.conditions[batch]), shape)
-            return Profile.of(sample.cells[batch], strata, shape, self.varying_[batch])
+            return Profile.of(sample.cells[batch], sample.picks[batch], strata, shape, self.varying_[batch])
 
         def own_centres(batch: int) -> np.ndarray:
             """Find where a batch has each cluster after its curves, which is where new cells are compared."""
-            cells = sample.cells[batch]
-            warped = self._place(cells + self.grid_.shifts(self.curves_[batch], cells))
-            means = group_means(warped, labels[batch], len(centres))
+            nothing = np.zeros((1, centres.shape[1]))
+            free = replace(self.grid_, floored=np.zeros_like(self.grid_.floored))
+            still = Blend(self.limits_, nothing, np.zeros(1), nothing)
+            warped = self._place_moved(sample.cells[batch], free, batch, still)
+            means = group_means(warped, labels[batch], len(centres), np.bincount(sample.picks[batch]))
             return np.where(np.isnan(means), centres, means).astype(np.float32)
 
         profiles, near = map_threads(profile, batches), nearness(centres, groups, self.blur_)
@@ -156,16 +165,21 @@ class PopulationAlignment(Correction):
         self.grid_ = MarkerGrid(low, span / (N_KNOTS - 1), lowest.min(axis=0) >= 0)
         self.limits_ = low - span / 10, high + span / 10
         # A marker that many batches lack would split every population by batch.
-        usable = np.average(self.varying_, axis=0, weights=[len(part) for part in sample.cells]) > 0.75
+        usable = np.average(self.varying_, axis=0, weights=list(map(len, sample.picks))) > 0.75
         self.scale_ = (usable | ~usable.any()) / span
 
     def _place(self, values: np.ndarray) -> np.ndarray:
+        """Turn values, in place, into their position in the space where cells are clustered."""
         low, high = self.limits_
-        places = np.minimum(values, high)
-        places -= low
-        np.maximum(places, 0, out=places)
-        places *= self.scale_
-        return places
+        np.minimum(np.maximum(values, low, out=values), high, out=values)
+        values -= low
+        values *= self.scale_
+        return values
+
+    def _place_moved(self, cells: np.ndarray, grid: MarkerGrid, batch: int, blend: Blend) -> np.ndarray:
+        moved = np.empty(cells.shape, np.float32)
+        move_cells(cells, np.arange(len(cells)), grid, self.curves_[batch], blend, moved)
+        return self._place(moved)
 
     def _check_options(self) -> None:
         require_count("n_clusters", self.n_clusters, 200)
@@ -175,9 +189,10 @@ class PopulationAlignment(Correction):
             raise InputError(f"max_shift is a share of a marker's range, from 0 to 1, not {self.max_shift}.")
 
 
-def _common_shifts(cells: list[np.ndarray], varying: np.ndarray) -> list[np.ndarray]:
+def _common_shifts(sample: _Sample, varying: np.ndarray) -> list[np.ndarray]:
     """Start each curve from the shift that both ends of a marker agree on, which abundance hardly sways."""
-    ends = np.array([np.sort(part, axis=0)[[len(part) // 20, -1 - len(part) // 20]] for part in cells])
+    parts = (cells.take(picks, axis=0) for cells, picks in zip(sample.cells, sample.picks, strict=True))
+    ends = np.array([np.sort(part, axis=0)[[len(part) // 20, -1 - len(part) // 20]] for part in parts])
     gaps = np.median(ends, axis=0) - ends
     shifts = np.clip(0, gaps.min(axis=1), gaps.max(axis=1)) * varying
     return list(np.repeat(shifts[..., None], N_KNOTS, axis=2).astype(np.float32))

@@ -14,6 +14,8 @@ from cytokit._core.parallel import map_threads
 
 #: Small enough that a chunk and its temporaries stay in the processor's cache.
 _CHUNK = 4096
+#: The cells that a thread takes at a time.
+_PIECE = 16 * _CHUNK
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Layout:
 class Correction(Method):
     """A batch correction that is fitted once, and then corrects any cells of the same batches.
 
-    A method writes `_fit` and `_correct`. Both are given labels as numbers, where -1 is none.
+    A method writes `_fit`, and `_correct` or `_correct_rows`. Labels come as numbers, where -1 is none.
     """
 
     #: The labels that the method can use.
@@ -59,6 +61,13 @@ class Correction(Method):
         """Correct some cells of one batch."""
         raise NotImplementedError
 
+    def _correct_rows(
+        self, values: np.ndarray, batch: int, rows: np.ndarray, labels: dict[str, np.ndarray], out: np.ndarray
+    ) -> None:
+        for part in chunks(rows):
+            own = {kind: numbers[part] for kind, numbers in labels.items()}
+            out[part] = self._correct(values.take(part, axis=0), batch, own)
+
     def fit(self, values: np.ndarray, layout: Layout) -> Self:
         """Learn the correction from cells x markers."""
         members = layout.members
@@ -78,15 +87,10 @@ class Correction(Method):
             )
         codes = {kind: self._codes(layout, kind) for kind in self.recalls if kind in self.levels_}
         corrected = np.empty(values.shape, np.float32)
-
-        def correct(piece: tuple[int, np.ndarray]) -> None:
-            batch, rows = piece
-            labels = {kind: numbers[rows] for kind, numbers in codes.items()}
-            corrected[rows] = self._correct(values.take(rows, axis=0), batch, labels)
-
         numbered = {self.batches_.get_loc(name): rows for name, rows in members.items()}
+        pieces = [(batch, part) for batch, rows in numbered.items() for part in chunks(rows, _PIECE)]
         with threadpool_limits(1):
-            map_threads(correct, [(batch, part) for batch, rows in numbered.items() for part in chunks(rows)])
+            map_threads(lambda piece: self._correct_rows(values, *piece, codes, corrected), pieces)
         return corrected
 
     def fit_transform(self, values: np.ndarray, layout: Layout) -> np.ndarray:
@@ -106,13 +110,16 @@ class Correction(Method):
         return None if name is None else self.batches_.get_loc(str(name))
 
 
-def chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
+def chunks(rows: np.ndarray, size: int = _CHUNK) -> Iterator[np.ndarray]:
     """Cut rows into pieces."""
-    return (rows[at : at + _CHUNK] for at in range(0, len(rows), _CHUNK))
+    return (rows[at : at + size] for at in range(0, len(rows), size))
 
 
 def thin(rows: np.ndarray, weights: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
     """Pick evenly up to ``limit`` of the cells that rows stand for. A heavy row is picked several times."""
+    if len(rows) > 20 * limit:  # one at random from each stretch, which spares shuffling them all
+        running = weights[rows].cumsum()
+        return rows[np.searchsorted(running, (np.arange(limit) + rng.random(limit)) / limit * running[-1])]
     shuffled = rng.permutation(rows)
     running = weights[shuffled].cumsum()
     size = min(limit, max(len(rows), round(running[-1])))

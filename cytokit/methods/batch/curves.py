@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytokit._core.storage import Storable
-from cytokit.methods.blocks.jit import frozen, kernel
 
 N_KNOTS = 16
 _LEAST_SLOPE = 0.25
 #: How fast values may rise from a floor.
-_STEEPEST_RISE = 3
+STEEPEST_RISE = 3
 
 _steps = np.diff(np.eye(N_KNOTS), axis=0)
 _bends = np.diff(_steps, axis=0)
@@ -29,27 +28,22 @@ class MarkerGrid(Storable):
 
     def shifts(self, curves: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Read the shift of each value from its marker's curve."""
-        shifts = np.empty(values.shape, np.float32)
-        rows = (-1, len(curves))
-        table = frozen(self.start), frozen(self.step), frozen(curves)
-        _interpolate(frozen(values).reshape(rows), *table, shifts.reshape(rows))
-        return shifts
+        slot, right = self._locate(values)
+        below = curves.take(slot)
+        return below + (curves.take(slot + 1) - below) * right
 
     def move(self, values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """Add shifts, but neither below a floor nor off it."""
         moved = values + shifts
         if self.floored.any():
-            held = np.minimum(np.maximum(moved, 0), _STEEPEST_RISE * values)
+            held = np.minimum(np.maximum(moved, 0), STEEPEST_RISE * values)
             np.copyto(moved, held, where=self.floored & (values >= 0))
         return moved
 
     def fit(self, values: np.ndarray, shifts: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Fit curves to the shifts wanted at some values, by penalised least squares."""
-        n_markers = len(self.start)
-        position = np.clip((values - self.start) / self.step, 0, N_KNOTS - 1)
-        knot = np.minimum(position.astype(int), N_KNOTS - 2)
-        right = position - knot
-        left, slot = 1 - right, (knot + N_KNOTS * np.arange(n_markers)).ravel()
+        n_markers, (slot, right) = len(self.start), self._locate(values)
+        left, slot = 1 - right, slot.ravel()
 
         def total(terms: np.ndarray, offset: int = 0) -> np.ndarray:
             sums = np.bincount(slot + offset, (weights * terms).ravel(), n_markers * N_KNOTS)
@@ -60,22 +54,15 @@ class MarkerGrid(Storable):
         curves = np.linalg.solve(normal + _PENALTY, total(left * shifts) + total(right * shifts, 1))[..., 0]
         return self._increasing(curves).astype(np.float32)
 
+    def _locate(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the knot below each value, as a flat position in the curves, and the way to the next."""
+        position = np.clip((values - self.start) / self.step, 0, N_KNOTS - 1)
+        knot = np.minimum(np.floor(position), N_KNOTS - 2)
+        return knot.astype(np.intp) + N_KNOTS * np.arange(len(self.start)), position - knot
+
     def _increasing(self, curves: np.ndarray) -> np.ndarray:
         """Mend any stretch where a curve would reorder cells, or nearly."""
         slack = (1 - _LEAST_SLOPE) * self.step[:, None] * np.arange(N_KNOTS)
         rising = curves + slack
         from_above = np.minimum.accumulate(rising[:, ::-1], axis=1)[:, ::-1]
         return (np.maximum.accumulate(rising, axis=1) + from_above) / 2 - slack
-
-
-@kernel
-def _interpolate(
-    values: np.ndarray, start: np.ndarray, step: np.ndarray, curves: np.ndarray, shifts: np.ndarray
-) -> None:
-    for row in range(len(values)):
-        for marker in range(len(curves)):
-            position = (values[row, marker] - start[marker]) / step[marker]
-            position = min(max(position, np.float32(0)), np.float32(N_KNOTS - 1.0001))
-            knot = np.uintp(position)
-            left, right = curves[marker, knot], curves[marker, knot + np.uintp(1)]
-            shifts[row, marker] = left + (right - left) * (position - np.float32(knot))

@@ -59,11 +59,20 @@ class Profile:
 
     @classmethod
     def of(
-        cls, cells: np.ndarray, strata: np.ndarray, shape: tuple[int, int], varying: np.ndarray
+        cls,
+        cells: np.ndarray,
+        picks: np.ndarray,
+        strata: np.ndarray,
+        shape: tuple[int, int],
+        varying: np.ndarray,
     ) -> "Profile":
+        """Summarise the picked rows of ``cells``, given every row's stratum."""
+        strata = strata[picks]
         counts = np.bincount(strata, minlength=shape[0] * shape[1])
-        parts = np.split(cells.take(np.argsort(strata), axis=0), counts[counts > 0].cumsum()[:-1])
-        quantiles = [np.sort(part, axis=0)[(_QUANTILES * len(part)).astype(int)] for part in parts]
+        parts = np.split(picks[np.argsort(strata)], counts[counts > 0].cumsum()[:-1])
+        quantiles = [
+            np.sort(cells.take(at, axis=0), axis=0)[(_QUANTILES * len(at)).astype(int)] for at in parts
+        ]
         return cls(counts.reshape(shape), np.flatnonzero(counts), np.array(quantiles), varying)
 
 

@@ -36,8 +36,8 @@ def read_batches(adata: AnnData, batch_key: str, rows: np.ndarray | slice) -> pd
 
 def rows_by_label(labels: pd.Categorical) -> dict[str, np.ndarray]:
     """List the rows of each label that occurs."""
-    every = np.arange(len(labels))
-    return {name: every[rows] for name, rows in adapter.group_rows(labels).items()}
+    groups = adapter.group_rows(labels).items()
+    return {name: np.arange(at.start, at.stop) if isinstance(at, slice) else at for name, at in groups}
 
 
 def read_layout(

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 import cytokit as ck
 from cytokit.methods.batch import PopulationAlignment
 from cytokit.methods.batch.curves import N_KNOTS, MarkerGrid
 from cytokit.methods.batch.matching import pair_up
+from cytokit.methods.batch.moving import Blend, move_cells
 from tests.batches import CENTRES, USUAL, balanced, gap, medians, separation, study
 
 
@@ -121,6 +123,26 @@ def test_curves_never_reorder_cells(seed):
     curves = grid.fit(rng.uniform(0, 5, (40, 2)), rng.normal(0, 3, (40, 2)), rng.uniform(0, 100, (40, 2)))
     line = np.linspace([0, -1], [6, 6], 200, dtype=np.float32)
     assert (np.diff(grid.move(line, grid.shifts(curves, line)), axis=0) >= 0).all()
+
+
+@given(st.integers(1, 150), st.integers(1, 40), st.integers(1, 50))
+def test_kernel_moves_cells_as_the_formula_does(n_cells, n_markers, n_clusters):
+    rng = np.random.default_rng([n_cells, n_markers, n_clusters])
+    values = rng.normal(2, 3, (n_cells, n_markers)).astype(np.float32)
+    values[rng.random(values.shape) < 0.2] = 0
+    grid = MarkerGrid(
+        rng.normal(size=n_markers), rng.uniform(0.2, 0.5, n_markers), rng.random(n_markers) < 0.5
+    )
+    curves, low = rng.normal(0, 0.3, (n_markers, N_KNOTS)), rng.normal(size=n_markers)
+    slopes, shifts = rng.normal(size=(2, n_clusters, n_markers))
+    blend = Blend((low, low + 5), slopes, rng.normal(size=n_clusters), shifts)
+    rows, moved = np.flatnonzero(rng.random(n_cells) < 0.8), np.full_like(values, np.nan)
+    move_cells(values, rows, grid, curves, blend, moved)
+
+    along = grid.shifts(curves, values)
+    shares = softmax(np.clip(values + along - low, 0, 5) @ slopes.T + blend.offsets, axis=1)
+    np.testing.assert_allclose(moved[rows], grid.move(values, along + shares @ shifts)[rows], atol=1e-3)
+    assert np.isnan(np.delete(moved, rows, axis=0)).all()
 
 
 def test_multicenter_pbmc(shared):
