@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from cytokit.methods.blocks.modes import renumber, roots
+
 
 def cut_tree(merges: np.ndarray, n_clusters: int) -> np.ndarray:
     """Label the leaves of a SciPy linkage, undoing its last merges until there are ``n_clusters``.
@@ -10,11 +12,9 @@ def cut_tree(merges: np.ndarray, n_clusters: int) -> np.ndarray:
     """
     n_leaves = len(merges) + 1
     done = max(0, n_leaves - n_clusters)
-    root = np.arange(n_leaves + done)
-    root[merges[:done, :2].astype(np.intp)] = np.arange(n_leaves, n_leaves + done)[:, None]
-    while not np.array_equal(root, higher := root[root]):
-        root = higher
-    return np.unique(root[:n_leaves], return_inverse=True)[1]
+    parents = np.arange(n_leaves + done)
+    parents[merges[:done, :2].astype(np.intp)] = np.arange(n_leaves, n_leaves + done)[:, None]
+    return renumber(roots(parents)[:n_leaves])
 
 
 def line_residuals(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -26,4 +26,6 @@ def roots(parents: np.ndarray) -> np.ndarray:
 
 def renumber(labels: np.ndarray) -> np.ndarray:
     """Close the gaps between label numbers, keeping their order. Noise stays -1."""
-    return np.unique(np.append(labels, -1), return_inverse=True)[1][:-1] - 1
+    used = np.zeros(labels.max(initial=-1) + 2, bool)
+    used[labels] = True
+    return np.append(used[:-1].cumsum() - 1, -1)[labels]

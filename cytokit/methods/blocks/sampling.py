@@ -19,10 +19,11 @@ def subsample(weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple
     if len(weights) <= size:
         return np.arange(len(weights)), weights
     # A stream of its own: cells that were simulated from the same seed would be chosen by their population.
-    priority = weights / (1 - rng.spawn(1)[0].random(len(weights)))
-    order = np.argpartition(priority, -size - 1)
-    rows = np.sort(order[-size:])
+    priority = rng.spawn(1)[0].random(len(weights))
+    np.divide(weights, np.subtract(1, priority, out=priority), out=priority)
+    threshold = np.partition(priority, -size - 1)[-size - 1]
+    rows = np.flatnonzero(priority > threshold)
     if weights.min() == weights.max():
         return rows, weights[rows]
-    kept = np.maximum(weights[rows], priority[order[-size - 1]])
+    kept = np.maximum(weights[rows], threshold)
     return rows, kept * (weights.mean() / kept.mean())

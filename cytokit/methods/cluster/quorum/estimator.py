@@ -1,6 +1,8 @@
 """Quorum's steps, in order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,12 +12,13 @@ from cytokit._core.parallel import map_threads
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.kmeans import lloyd, spread_starts
 from cytokit.methods.blocks.merging import cut_tree
+from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.neighbours import nearest_neighbours
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.cluster.base import Clusterer, require_count
 from cytokit.methods.cluster.quorum.space import SMALLEST, favour_rare, learn_space
-from cytokit.methods.cluster.quorum.trees import grow_tree, separations, vote
+from cytokit.methods.cluster.quorum.trees import grow_tree, link_strengths, separations, vote
 
 MAX_CLUSTERS = 200
 _NEIGHBOURS = 15
@@ -69,12 +72,12 @@ class Quorum(Clusterer):
             self.centres_, fine = _partition(points, attention, 4 * n_leaves, len(points), rng)
             self.shares_ = np.bincount(fine, shares)
             n_seen = min(50 * n_leaves, max(most, len(points) * 3 // 4))
+            strengths = link_strengths(shares, neighbours)
 
             def grow(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
                 centres, leaves = _partition(points, attention, n_leaves, n_seen, rng)
-                return grow_tree(points, shares, neighbours, leaves), nearest_centre(self.centres_, centres)[
-                    0
-                ]
+                leaf_of_fine = nearest_centre(self.centres_, centres)[0]
+                return grow_tree(points, shares, neighbours, strengths, leaves), leaf_of_fine
 
             self.trees_ = map_threads(grow, rng.spawn(self.n_trees))
             if self.n_clusters is None:
@@ -88,14 +91,17 @@ class Quorum(Clusterer):
     def _merge(self, n_clusters: int | None) -> np.ndarray:
         n_clusters = n_clusters or _choose(self.evidence_)
         require_count("n_clusters", n_clusters, MAX_CLUSTERS)
-        return _fill(self._consensus(n_clusters)[0], n_clusters, self.centres_, self.shares_)
+        return _fill(self._consensus(n_clusters, self._vote)[0], n_clusters, self.centres_, self.shares_)
 
-    def _consensus(self, n_clusters: int) -> tuple[np.ndarray, np.ndarray]:
+    def _vote(self, depth: int) -> tuple[np.ndarray, np.ndarray]:
+        ballots = np.array([cut_tree(merges, depth)[leaves] for merges, leaves in self.trees_])
+        return vote(ballots, self.shares_, depth)
+
+    def _consensus(self, n_clusters: int, vote_at: Callable) -> tuple[np.ndarray, np.ndarray]:
         """Give the cluster of each fine cluster, and the support of each cluster."""
         # Where trees disagree, the vote leaves scraps. Cut deeper until enough clusters are real.
         for depth in range(n_clusters, n_clusters + 5):
-            ballots = np.array([cut_tree(merges, depth)[leaves] for merges, leaves in self.trees_])
-            votes, support = vote(ballots, self.shares_, depth)
+            votes, support = vote_at(depth)
             if (support > 0.5).sum() >= n_clusters:
                 break
         best = np.argsort(-support, kind="stable")[:n_clusters]
@@ -108,9 +114,10 @@ class Quorum(Clusterer):
 
     def _weigh(self, points: np.ndarray, shares: np.ndarray, fine: np.ndarray) -> pd.DataFrame:
         """Score each number of clusters: one that is reproducible and distinct adds, any other subtracts."""
+        vote_at = cache(self._vote)
 
         def weigh(n_clusters: int) -> dict[str, float]:
-            labels, support = self._consensus(n_clusters)
+            labels, support = self._consensus(n_clusters, vote_at)
             apart = separations(points, shares, labels[fine])
             merit = np.minimum((support - _SUPPORTED) / 0.2, np.maximum((apart - _DISTINCT) / 0.5, -0.1))
             merit = merit.clip(-1, 1)
@@ -126,7 +133,7 @@ class Quorum(Clusterer):
 
         # Slices of a few cells each look distinct by chance.
         most = min(self.max_clusters, len(self.centres_), max(1, int(len(points) ** 0.5)))
-        return pd.DataFrame(map_threads(weigh, range(1, most + 1)))
+        return pd.DataFrame(map(weigh, range(1, most + 1)))
 
 
 def _choose(evidence: pd.DataFrame) -> int:
@@ -156,14 +163,18 @@ def _partition(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Run a short k-means on some of the points, and put all of them in its groups, none of them empty."""
     rows, weights = subsample(attention, n_seen, rng)
-    centres = spread_starts(points[rows], n_groups, rng, weights)
+    seen = points[rows]
+    centres = spread_starts(seen, n_groups, rng, weights)
+    # Further starts go to the remotest points, lest chance pass over a rare population.
     distances = nearest_centre(points, centres)[1]
-    for _ in range(10):  # further starts at the remotest points, lest chance pass over a rare population
-        centres = np.vstack([centres, points[distances.argmax()]])
-        distances = np.minimum(distances, nearest_centre(points, centres[-1:])[1])
-    centres, _ = lloyd(points[rows], centres, weights=weights, max_iter=7)
-    used, groups = np.unique(nearest_centre(points, centres)[0], return_inverse=True)
-    return centres[used], groups
+    far = np.flatnonzero(distances >= np.sort(distances)[-2000:][0])
+    remote, distances = points[far], distances[far]
+    for _ in range(10):
+        centres = np.vstack([centres, remote[distances.argmax()]])
+        distances = np.minimum(distances, nearest_centre(remote, centres[-1:])[1])
+    centres, _ = lloyd(seen, centres, weights=weights, max_iter=7)
+    groups = nearest_centre(points, centres)[0]
+    return centres[np.bincount(groups, minlength=len(centres)) > 0], renumber(groups)
 
 
 def _fill(labels: np.ndarray, n_clusters: int, centres: np.ndarray, shares: np.ndarray) -> np.ndarray:

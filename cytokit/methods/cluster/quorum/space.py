@@ -7,7 +7,7 @@ import numpy as np
 
 from cytokit._core.parallel import map_chunks, map_threads
 from cytokit._core.storage import Storable
-from cytokit.methods.blocks.density import quantiles
+from cytokit.methods.blocks.density import quantiles, sorted_quantiles
 from cytokit.methods.blocks.groups import group_sizes
 from cytokit.methods.blocks.kmeans import kmeans
 from cytokit.methods.blocks.nearest import nearest_centre
@@ -92,11 +92,18 @@ def favour_rare(
     )
     labels, distances = space.nearest(values, centres)
     sizes = group_sizes(labels, len(centres), weights)
-    remoteness = np.minimum(distances / (np.median(distances) or 1), 50)
-    interest = np.sqrt(remoteness + sizes.mean() / sizes[labels])
     # The remotest cells are drawn up to thirty times as often again, so that a few hundred in millions show.
     tails = np.geomspace(1, 1e-3, 12)
-    chances = interest * np.interp(distances, np.quantile(distances, 1 - tails), 1 + 0.03 / tails)
+    median, *steps = sorted_quantiles(np.sort(distances), [0.5, *(1 - tails)])
+    rarity = sizes.mean() / np.where(sizes > 0, sizes, np.inf)
+
+    def interest(rows: np.ndarray | slice) -> np.ndarray:
+        return np.sqrt(np.minimum(distances[rows] / (median or 1), 50) + rarity.take(labels[rows]))
+
+    def chance(rows: slice) -> np.ndarray:
+        return interest(rows) * np.interp(distances[rows], steps, 1 + 0.03 / tails)
+
+    chances = np.concatenate(map_chunks(chance, len(values)))
     rows, drawn = subsample(weights * chances, size, rng)
     cells = drawn / chances[rows]
-    return rows, cells, cells * interest[rows]
+    return rows, cells, cells * interest(rows)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cytokit.methods.blocks.groups import group_means
+from cytokit.methods.blocks.jit import bare_kernel
 
 #: Groups that share less than this of their neighbours are simply apart, and distance alone ranks them.
 APART = 1e-3
@@ -10,8 +11,13 @@ APART = 1e-3
 SIZE_POWER = 0.4
 
 
+def link_strengths(shares: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Weigh each link by its lighter end, or a large supercell would bind whatever lies nearest."""
+    return np.minimum(shares[:, None], shares[neighbours]) / max(neighbours.shape[1], 1)
+
+
 def grow_tree(
-    points: np.ndarray, shares: np.ndarray, neighbours: np.ndarray, leaves: np.ndarray
+    points: np.ndarray, shares: np.ndarray, neighbours: np.ndarray, strengths: np.ndarray, leaves: np.ndarray
 ) -> np.ndarray:
     """Merge groups of cells two at a time, and return the pairs as the columns of a SciPy linkage.
 
@@ -19,38 +25,55 @@ def grow_tree(
     *contact*, the share of neighbours that lie in the other group, so that a stretched population is joined
     before a gap is bridged; and with the groups' spread along their axis, so that outliers' trails go early.
     """
-    n_leaves, k = leaves.max() + 1, neighbours.shape[1]
+    n_leaves = int(leaves.max()) + 1
     sizes, means = np.bincount(leaves, shares), group_means(points, leaves, n_leaves, shares)
-    pairs = (leaves[:, None] * n_leaves + leaves[neighbours]).ravel()
-    # The lighter end sets a link's weight, or a large supercell would bind whatever lies nearest.
-    strengths = np.minimum(shares[:, None], shares[neighbours]) / max(k, 1)
-    links = np.bincount(pairs, strengths.ravel(), n_leaves**2).reshape(n_leaves, n_leaves)
-    links = (links + links.T) / 2
-    variances = group_means((points - means[leaves]) ** 2, leaves, n_leaves, shares)
-    gone = np.zeros(n_leaves, bool)
-
-    def costs_from(group: int) -> np.ndarray:
-        size = sizes * sizes[group] / (sizes + sizes[group])
-        gaps = (means - means[group]) ** 2
-        distance = gaps.sum(axis=1)
-        spread = (np.einsum("ij,ij->i", gaps, variances) + gaps @ variances[group]) / (distance + 1e-30)
-        costs = distance / (1 + spread / 4) * size**SIZE_POWER / (links[group] / size + APART)
-        costs[gone] = costs[group] = np.inf
-        return costs
-
-    costs = np.array([costs_from(group) for group in range(n_leaves)])
-    nodes, merges = np.arange(n_leaves), np.empty((n_leaves - 1, 2), np.int32)
-    for step in range(n_leaves - 1):
-        kept, joined = divmod(int(costs.argmin()), n_leaves)
-        merges[step], nodes[kept], gone[joined] = nodes[[kept, joined]], n_leaves + step, True
-        sizes[kept] += sizes[joined]
-        part, gap = sizes[joined] / sizes[kept], means[joined] - means[kept]
-        means[kept] += part * gap
-        variances[kept] += part * (variances[joined] - variances[kept] + (1 - part) * gap**2)
-        links[kept] = links[:, kept] = links[kept] + links[joined]
-        costs[joined] = costs[:, joined] = np.inf
-        costs[kept] = costs[:, kept] = costs_from(kept)
+    pairs = leaves.take(neighbours) + leaves[:, None] * n_leaves
+    links = np.bincount(pairs.ravel(), strengths.ravel(), n_leaves**2).reshape(n_leaves, n_leaves)
+    offsets = points - means.astype(np.float32).take(leaves, axis=0)
+    variances = group_means(np.square(offsets, out=offsets), leaves, n_leaves, shares)
+    costs, merges = np.empty(links.shape), np.empty((n_leaves - 1, 2), np.int32)
+    _merge_cheapest(sizes, means, variances, (links + links.T) / 2, costs, np.arange(n_leaves), merges)
     return merges
+
+
+@bare_kernel
+def _merge_cheapest(
+    sizes: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+    links: np.ndarray,
+    costs: np.ndarray,
+    nodes: np.ndarray,
+    merges: np.ndarray,
+) -> None:
+    """Fill in the merges. A group that has joined another has size 0."""
+    n_leaves, kept, joined = len(sizes), 0, 0
+    for step in range(n_leaves - 1):
+        changed, least = kept, np.inf
+        for one in range(n_leaves):
+            for other in range(one + 1, n_leaves if sizes[one] > 0 else 0):
+                if sizes[other] == 0:
+                    continue
+                if step == 0 or one == changed or other == changed:
+                    distance, spread = 0.0, 0.0
+                    for axis in range(means.shape[1]):
+                        gap = means[one, axis] - means[other, axis]
+                        distance += gap * gap
+                        spread += gap * gap * (variances[one, axis] + variances[other, axis])
+                    size = sizes[one] * sizes[other] / (sizes[one] + sizes[other])
+                    distance /= 1 + spread / (distance + 1e-30) / 4
+                    costs[one, other] = distance * size**SIZE_POWER / (links[one, other] / size + APART)
+                if costs[one, other] < least:
+                    kept, joined, least = one, other, costs[one, other]
+        merges[step, 0], merges[step, 1], nodes[kept] = nodes[kept], nodes[joined], n_leaves + step
+        sizes[kept] += sizes[joined]
+        part, sizes[joined] = sizes[joined] / sizes[kept], 0
+        for axis in range(means.shape[1]):
+            gap, wider = means[joined, axis] - means[kept, axis], variances[joined, axis] - variances[kept, axis]
+            means[kept, axis] += part * gap
+            variances[kept, axis] += part * (wider + (1 - part) * gap * gap)
+        for other in range(n_leaves):
+            links[kept, other] = links[other, kept] = links[kept, other] + links[joined, other]
 
 
 def vote(ballots: np.ndarray, sizes: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray]:
@@ -62,18 +85,21 @@ def vote(ballots: np.ndarray, sizes: np.ndarray, n_clusters: int) -> tuple[np.nd
     from scipy.optimize import linear_sum_assignment
 
     n_trees, n_fine = ballots.shape
+    # Clusters are numbered through all the trees, and a table has a row for each.
+    rows, masses = ballots + n_clusters * np.arange(n_trees)[:, None], np.tile(sizes, n_trees)
+    totals = np.bincount(rows.ravel(), masses, n_trees * n_clusters)[:, None] + 1e-30
 
     def similarities(labels: np.ndarray) -> np.ndarray:
-        pairs = (np.arange(n_trees)[:, None] * n_clusters + ballots) * n_clusters + labels
-        totals = np.bincount(pairs.ravel(), np.tile(sizes, n_trees), n_trees * n_clusters**2)
-        shared = totals.reshape(n_trees, n_clusters, n_clusters)
-        return 2 * shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=2, keepdims=True) + 1e-30)
+        shared = np.bincount((rows * n_clusters + labels).ravel(), 2 * masses, totals.size * n_clusters)
+        both = totals + np.bincount(labels, sizes, n_clusters)
+        return (shared.reshape(both.shape) / both).reshape(n_trees, n_clusters, n_clusters)
 
     labels = max(ballots, key=lambda ballot: similarities(ballot).max(axis=1).sum())
     for _ in range(2):
-        votes = 0.5 * np.eye(n_clusters)[labels]
-        for ballot, similarity in zip(ballots, similarities(labels), strict=True):
-            votes[np.arange(n_fine), linear_sum_assignment(similarity, maximize=True)[1][ballot]] += 1
+        matches = np.concatenate([linear_sum_assignment(f1, maximize=True)[1] for f1 in similarities(labels)])
+        cast = matches[rows] + n_clusters * np.arange(n_fine)
+        votes = np.bincount(cast.ravel(), minlength=n_fine * n_clusters).reshape(n_fine, n_clusters)
+        votes = votes + 0.5 * np.eye(n_clusters)[labels]
         labels = votes.argmax(axis=1)
     return votes, similarities(labels).max(axis=1).mean(axis=0)
 
