@@ -24,6 +24,16 @@ def neighbour_graph(neighbours: np.ndarray, strengths: np.ndarray) -> Any:
     return graph
 
 
+def components(first: np.ndarray, second: np.ndarray, n_nodes: int) -> np.ndarray:
+    """Label the connected parts of a graph, given the two ends of each link."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(coo_array((np.ones(len(first)), (first, second)), (n_nodes, n_nodes)), False)[
+        1
+    ]
+
+
 def jaccard(neighbours: np.ndarray) -> np.ndarray:
     """Score each link by the Jaccard index of its two ends' sets of neighbours."""
     neighbours, shared = frozen(neighbours, np.int32), np.zeros(neighbours.shape, np.float32)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from cytokit.methods.blocks.groups import group_means
-from cytokit.methods.blocks.nearest import nearest_centre
+from cytokit.methods.blocks.jit import bare_kernel, frozen
+from cytokit.methods.blocks.nearest import nearest_centre, panel_distances, to_panels
+from cytokit.methods.blocks.simd import LANES, load, store, where_less
 
 
 def kmeans(
@@ -47,12 +49,24 @@ def spread_starts(
     """Draw distinct rows, each with a chance in step with its squared distance from those drawn."""
     weights = np.ones(len(values)) if weights is None else weights
     chosen: list[np.ndarray] = []
-    distances, chances = np.full(len(values), np.inf, np.float32), weights
+    # The rows take the lanes here, for the few centres of a draw would leave most of them idle.
+    panels, chances = to_panels(values), weights
+    distances = np.full(len(panels) * LANES, np.inf, np.float32)
     while len(chosen) < n_centres and (running := chances.cumsum())[-1] > 0:
         # Once there are many, several at a time seldom collide, and one search measures them all.
         count = min(max(1, len(chosen) // 16), n_centres - len(chosen))
         drawn = values[np.searchsorted(running, rng.random(count) * running[-1], "right")]
         chosen.extend({row.tobytes(): row for row in drawn}.values())
-        distances = np.minimum(distances, nearest_centre(values, drawn)[1])
-        chances = weights * distances
+        _bring_nearer(panels, frozen(drawn), distances)
+        chances = weights * distances[: len(values)]
     return np.array(chosen, np.float32)
+
+
+@bare_kernel
+def _bring_nearer(panels: np.ndarray, centres: np.ndarray, distances: np.ndarray) -> None:
+    for panel in range(len(panels)):
+        least = load(distances, panel * LANES)
+        for centre in range(len(centres)):
+            found = panel_distances(panels, panel, centres, centre)
+            least = where_less(found, least, found, least)
+        store(distances, panel * LANES, least)

@@ -8,6 +8,7 @@ import numpy as np
 
 from cytokit._core.errors import InputError
 from cytokit._core.log import logger
+from cytokit.methods.blocks.graphs import components
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.kmeans import lloyd
 from cytokit.methods.blocks.merging import cut_tree
@@ -100,7 +101,7 @@ class FLOCK(Clusterer):
             logger.warning(f"flock: the original's grid is too sparse here, so this one has {n_bins} bins.")
         self.n_bins_ = n_bins
         touching = _adjacent(keys[dense], cells.shape[1])
-        regions = np.where(dense, _components(touching, int(dense.sum()))[dense.cumsum() - 1], -1)[boxes]
+        regions = np.where(dense, components(*touching, int(dense.sum()))[dense.cumsum() - 1], -1)[boxes]
         in_bins = group_means(cells, regions, regions.max() + 1, weights) * n_bins / spans
         groups = np.append(_join_near(in_bins, min(2 ** cells.shape[1], 128)), -1)[regions]
         return group_means(cells, groups, groups.max() + 1, weights)
@@ -133,19 +134,12 @@ def _knee(counts: np.ndarray) -> int:
     return 3 + int(bends.argmax()) if bends.max(initial=0) > 0 else 3
 
 
-def _adjacent(keys: np.ndarray, n_markers: int) -> np.ndarray:
+def _adjacent(keys: np.ndarray, n_markers: int) -> tuple[np.ndarray, np.ndarray]:
     """Pair the boxes that share a face."""
     wanted = keys[:, None] + _strides(n_markers)
     found = np.searchsorted(keys, wanted) % len(keys)
     box, marker = np.nonzero(keys[found] == wanted)
-    return np.column_stack([box, found[box, marker]])
-
-
-def _components(pairs: np.ndarray, n_nodes: int) -> np.ndarray:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (n_nodes, n_nodes)), False)[1]
+    return box, found[box, marker]
 
 
 def _join_near(centres: np.ndarray, most: int) -> np.ndarray:
@@ -153,9 +147,8 @@ def _join_near(centres: np.ndarray, most: int) -> np.ndarray:
     from scipy.spatial import KDTree
 
     def join(tenths: int) -> np.ndarray:
-        return _components(
-            KDTree(centres).query_pairs(tenths / 10, np.inf, output_type="ndarray"), len(centres)
-        )
+        pairs = KDTree(centres).query_pairs(tenths / 10, np.inf, output_type="ndarray")
+        return components(pairs[:, 0], pairs[:, 1], len(centres))
 
     groups = join(tenths := 10)
     while groups.max() >= most and tenths < 50:

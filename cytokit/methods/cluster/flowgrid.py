@@ -8,6 +8,7 @@ import pandas as pd
 from cytokit._core.errors import InputError
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.geometry import unit_range
+from cytokit.methods.blocks.graphs import components
 from cytokit.methods.blocks.groups import group_quantiles
 from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.cluster.base import Clusterer, require_count
@@ -46,9 +47,6 @@ class FlowGrid(Clusterer):
     min_neighbourhood_size: float = 40
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         require_count("n_bins", self.n_bins, 127)
         require_positive("radius", self.radius)
         self.limits_ = np.array([values.min(axis=0), values.max(axis=0)], np.float64)
@@ -62,8 +60,7 @@ class FlowGrid(Clusterer):
         if len(cores) == 0:
             raise InputError("FlowGrid found no crowded bin. Use fewer markers, fewer n_bins or more cells.")
         self.cores_ = bins[cores]
-        links = self._neighbours(self.cores_, self.cores_)
-        component = connected_components(coo_array((np.ones(len(links[0])), links)), directed=False)[1]
+        component = components(*self._neighbours(self.cores_, self.cores_), len(cores))
         # The original grows clusters from the last core backwards, and the first to reach a bin keeps it.
         last = np.zeros(len(cores), int)
         np.maximum.at(last, component, np.arange(len(cores)))

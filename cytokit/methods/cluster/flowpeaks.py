@@ -7,6 +7,7 @@ import numpy as np
 from cytokit._core.errors import InputError
 from cytokit.methods.blocks.density import quantiles
 from cytokit.methods.blocks.ellipsoids import Ellipsoids, expand, posteriors
+from cytokit.methods.blocks.graphs import components
 from cytokit.methods.blocks.moments import Moments
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.cluster.base import Clusterer, require_count
@@ -68,7 +69,6 @@ class FlowPeaks(Clusterer):
 
     def join(self, cells: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Give the cluster of each part of a k-means partition."""
-        from scipy.sparse.csgraph import connected_components
         from scipy.spatial.distance import cdist
 
         n_centres, n_markers = labels.max() + 1, cells.shape[1]
@@ -95,9 +95,7 @@ class FlowPeaks(Clusterer):
         for n_steps in 2, 100:  # the midpoint alone rules out most pairs
             level = _deviations(mixture, peaks[first], peaks[second], n_steps) <= allowed
             first, second, allowed = first[level], second[level], allowed[level]
-        links = np.zeros((len(peaks), len(peaks)), bool)
-        links[first, second] = True
-        return connected_components(links, directed=False)[1][peak_of]
+        return components(first, second, len(peaks))[peak_of]
 
 
 def _count_bins(values: np.ndarray, weights: np.ndarray) -> float:

@@ -36,6 +36,18 @@ def test_spends_no_cluster_on_outliers_yet_labels_them():
     assert scores(truth, labels[:-60])["F1"] > 0.99 and labels.min() == 0
 
 
+def test_spends_no_cluster_on_a_trail_of_aggregates():
+    (values, truth), rng = with_rare(), np.random.default_rng(1)
+    trail = rng.uniform(10, 30, (120, 1)) + rng.normal(size=(120, 6))
+    assert scores(truth, fit(np.r_[values, trail], 4).labels_[:-120])["F1"] > 0.99
+
+
+def test_a_compact_population_may_be_off_scale_on_every_marker():
+    values, truth = with_rare()
+    values[truth == 3] += 15
+    assert scores(truth, fit(values, 4).labels_)["F1"] > 0.99
+
+
 def test_each_marker_may_have_its_own_units():
     values = mixture(3000, 6, 7).X
     rescaled = values * [1e-4, 1, 1000, 3, 0.1, 2e5] + [0, 50, -300, 0, 1, 0]

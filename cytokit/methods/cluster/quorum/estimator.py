@@ -14,14 +14,13 @@ from cytokit.methods.blocks.kmeans import lloyd, spread_starts
 from cytokit.methods.blocks.merging import cut_tree
 from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.blocks.nearest import nearest_centre
-from cytokit.methods.blocks.neighbours import nearest_neighbours
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.cluster.base import Clusterer, require_count
-from cytokit.methods.cluster.quorum.space import SMALLEST, favour_rare, learn_space
-from cytokit.methods.cluster.quorum.trees import grow_tree, link_strengths, separations, vote
+from cytokit.methods.cluster.quorum.space import favour_rare, learn_space
+from cytokit.methods.cluster.quorum.strays import without_strays
+from cytokit.methods.cluster.quorum.trees import grow_tree, link_strengths, separation_measure, vote
 
 MAX_CLUSTERS = 200
-_NEIGHBOURS = 15
 #: The support and the separation from which a cluster counts in favour of a number of clusters.
 _SUPPORTED, _DISTINCT = 0.7, 3.1
 #: The separation from which empty space lies around a cluster.
@@ -67,7 +66,7 @@ class Quorum(Clusterer):
             self.space_ = learn_space(values, weights, rng)
             rows, cells, attention = favour_rare(values, weights, self.space_, self.max_cells, rng)
             points = self.space_.place(values[rows])
-            usual, neighbours = _without_strays(points, weights[rows], most)
+            usual, neighbours = without_strays(values[rows], points, weights[rows], cells, most)
             points, shares, attention = points[usual], cells[usual] / cells[usual].sum(), attention[usual]
             self.centres_, fine = _partition(points, attention, 4 * n_leaves, len(points), rng)
             self.shares_ = np.bincount(fine, shares)
@@ -115,10 +114,11 @@ class Quorum(Clusterer):
     def _weigh(self, points: np.ndarray, shares: np.ndarray, fine: np.ndarray) -> pd.DataFrame:
         """Score each number of clusters: one that is reproducible and distinct adds, any other subtracts."""
         vote_at = cache(self._vote)
+        separations = separation_measure(points, shares, fine)
 
         def weigh(n_clusters: int) -> dict[str, float]:
             labels, support = self._consensus(n_clusters, vote_at)
-            apart = separations(points, shares, labels[fine])
+            apart = separations(labels)
             merit = np.minimum((support - _SUPPORTED) / 0.2, np.maximum((apart - _DISTINCT) / 0.5, -0.1))
             merit = merit.clip(-1, 1)
             sizes = np.bincount(labels, self.shares_)
@@ -144,18 +144,6 @@ def _choose(evidence: pd.DataFrame) -> int:
     best = evidence.iloc[evidence["score"].argmax()]
     margin = min(0.8 + 0.3 * best["touching"], 2)
     return int(evidence["n_clusters"][evidence["score"] > best["score"] - margin].max())
-
-
-def _without_strays(points: np.ndarray, weights: np.ndarray, fewest: int) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the rows with enough cells within two radii of a population, and give their neighbours."""
-    neighbours, distances = nearest_neighbours(points, _NEIGHBOURS, exact=False, effort=1500)
-    near = distances < 2 * np.sqrt(points.shape[1])
-    usual = weights + (weights[neighbours] * near).sum(axis=1) >= SMALLEST
-    if usual.sum() < max(fewest, len(usual) / 2):
-        usual[:] = True
-    # A link to a stray becomes one to the cell itself.
-    neighbours = np.where(usual[neighbours], neighbours, np.arange(len(usual))[:, None])
-    return usual, (usual.cumsum() - 1)[neighbours[usual]]
 
 
 def _partition(

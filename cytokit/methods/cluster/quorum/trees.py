@@ -1,9 +1,12 @@
 """Quorum's trees of merges, and their vote."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.jit import bare_kernel
+from cytokit.methods.blocks.moments import Moments
 
 #: Groups that share less than this of their neighbours are simply apart, and distance alone ranks them.
 APART = 1e-3
@@ -69,7 +72,10 @@ def _merge_cheapest(
         sizes[kept] += sizes[joined]
         part, sizes[joined] = sizes[joined] / sizes[kept], 0
         for axis in range(means.shape[1]):
-            gap, wider = means[joined, axis] - means[kept, axis], variances[joined, axis] - variances[kept, axis]
+            gap, wider = (
+                means[joined, axis] - means[kept, axis],
+                variances[joined, axis] - variances[kept, axis],
+            )
             means[kept, axis] += part * gap
             variances[kept, axis] += part * (wider + (1 - part) * gap * gap)
         for other in range(n_leaves):
@@ -104,17 +110,26 @@ def vote(ballots: np.ndarray, sizes: np.ndarray, n_clusters: int) -> tuple[np.nd
     return votes, similarities(labels).max(axis=1).mean(axis=0)
 
 
-def separations(points: np.ndarray, shares: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Measure how far each cluster is from its closest rival, in standard deviations along their axis.
+def separation_measure(
+    points: np.ndarray, shares: np.ndarray, fine: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Make the function that tells, for a merging of the fine clusters, how far apart each cluster lies.
 
-    This is Ashman's D. The halves of one Gaussian score 2.7, and those of an even smear 3.5.
+    This is Ashman's D: standard deviations from its closest rival, along their axis. The halves of one
+    Gaussian score 2.7, and those of an even smear 3.5.
     """
-    n_clusters = labels.max() + 1
-    means = group_means(points, labels, n_clusters, shares).astype(np.float32)
-    along = (points - means[labels]) @ means.T
-    along -= along[np.arange(len(along)), labels][:, None]
-    variances = group_means(along**2, labels, n_clusters, shares)
-    gaps = ((means[:, None] - means) ** 2).sum(axis=2)
-    np.fill_diagonal(gaps, np.inf)
-    nearest = (gaps / np.sqrt((variances + variances.T) / 2 + 1e-12)).min(axis=1)
-    return nearest / (1 + 5 / np.bincount(labels))  # a handful of cells look apart by chance
+    parts, n_rows = Moments.of(points, fine, fine.max() + 1, shares), np.bincount(fine)
+    squares = parts.scatters + np.einsum("g,gi,gj->gij", parts.sizes, parts.means, parts.means)
+
+    def separations(labels: np.ndarray) -> np.ndarray:
+        members = labels == np.arange(labels.max() + 1)[:, None]
+        averaging = members / (members @ parts.sizes)[:, None]
+        means = averaging * parts.sizes @ parts.means
+        covariances = np.tensordot(averaging, squares, 1) - means[:, None] * means[..., None]
+        axes = means[:, None] - means
+        variances, gaps = np.abs((axes @ covariances * axes).sum(axis=2)), (axes**2).sum(axis=2)
+        np.fill_diagonal(gaps, np.inf)
+        nearest = (gaps / np.sqrt((variances + variances.T) / 2 + 1e-12)).min(axis=1)
+        return nearest / (1 + 5 / (members @ n_rows))  # a handful of cells look apart by chance
+
+    return separations
