@@ -1,7 +1,6 @@
 """The chain of layers: each step reads the layer before its own, so running it twice changes nothing."""
 
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -24,8 +23,16 @@ def layer_names(adata: AnnData) -> list[str]:
 def layer_before(adata: AnnData, layer: str) -> str | None:
     """Name the most recently written layer of a stage before ``layer``'s, if there is one."""
     stage = next(at for at, names in enumerate(schema.STAGES) if layer in names)
-    earlier = [name for names in schema.STAGES[:stage] for name in names if name in adata.layers]
+    earlier = _present(adata, schema.STAGES[:stage])
     return next((name for name in reversed([*earlier, *_written(adata)]) if name in earlier), None)
+
+
+def current_layer(adata: AnnData) -> str | None:
+    """Name the latest layer of the chain that ``X`` equals, judged by a spread of rows."""
+    rows = slice(None, None, max(1, adata.n_obs // 256))
+    probe = matrix(adata)[rows]
+    chain = reversed(_present(adata, schema.STAGES))
+    return next((name for name in chain if np.array_equal(probe, matrix(adata, name)[rows], True)), None)
 
 
 def input_layer(adata: AnnData, output: str, layer: str | None = None) -> str:
@@ -37,7 +44,7 @@ def input_layer(adata: AnnData, output: str, layer: str | None = None) -> str:
         matrix(adata, layer)
         return layer
     source = layer_before(adata, output)
-    if source is not None and not _changed_elsewhere(adata):
+    if source is not None and current_layer(adata):
         return source
     if output in schema.CORRECTIONS and source not in (*schema.SCALES, *schema.CORRECTIONS):
         source = schema.TRANSFORMED
@@ -58,20 +65,27 @@ def write_layer(adata: AnnData, layer: str, values: np.ndarray) -> None:
     """Store a step's result as its layer, and a copy of it as ``X``."""
     values = values.astype(np.float32, copy=False)
     _keep(adata, layer, values)
-    adata.X = values if _sharing.get() else _copy(values, _spare_x(adata))
+    adata.X = values if _sharing.get() else _copy(values)
 
 
-def fill_layer(adata: AnnData, layer: str, fill: Callable[[slice, np.ndarray, np.ndarray], None]) -> None:
-    """Do as `write_layer` in one pass: ``fill(rows, out, twin)`` writes some rows' result to both arrays."""
-    values = np.empty(adata.shape, np.float32)
-    if _sharing.get():
-        x = values
-        map_chunks(lambda rows: fill(rows, values[rows], np.empty_like(values[rows])), len(values), 4096)
-    else:
-        x = np.empty_like(values) if (spare := _spare_x(adata)) is None else spare
-        map_chunks(lambda rows: fill(rows, values[rows], x[rows]), len(values))
+def fill_layer(adata: AnnData, layer: str, fill: Callable[[slice, np.ndarray], None]) -> None:
+    """Do as `write_layer` in one pass over memory: ``fill(rows, out)`` writes some rows' result."""
+    values, x = layer_and_x(adata.shape)
+
+    def fill_both(rows: slice) -> None:
+        fill(rows, values[rows])
+        if x is not values:
+            x[rows] = values[rows]
+
+    map_chunks(fill_both, len(values), 8192)
     _keep(adata, layer, values)
     adata.X = x
+
+
+def layer_and_x(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Make room for a layer and for ``X``, which under `sharing_x` are one array."""
+    values = np.empty(shape, np.float32)
+    return values, values if _sharing.get() else np.empty_like(values)
 
 
 @contextmanager
@@ -84,16 +98,8 @@ def sharing_x() -> Iterator[None]:
         _sharing.reset(token)
 
 
-def _spare_x(adata: AnnData) -> np.ndarray | None:
-    """Give ``X`` to be overwritten, if nothing else refers to it. Fresh memory costs more than most steps."""
-    holder = [np.empty(0)]
-    x, held_once = adata.X, holder[0]
-    plain = type(x) is np.ndarray and x.dtype == np.float32 and x.flags.owndata and x.flags.carray
-    return x if plain and sys.getrefcount(x) == sys.getrefcount(held_once) else None
-
-
-def _copy(values: np.ndarray, into: np.ndarray | None = None) -> np.ndarray:
-    copy = np.empty_like(values) if into is None else into
+def _copy(values: np.ndarray) -> np.ndarray:
+    copy = np.empty_like(values)
     map_chunks(lambda rows: np.copyto(copy[rows], values[rows]), len(values))
     return copy
 
@@ -108,9 +114,6 @@ def _written(adata: AnnData) -> list[str]:
     return (provenance.stored(adata, "layers") or "").split()
 
 
-def _changed_elsewhere(adata: AnnData) -> bool:
-    """Tell from a spread of rows whether ``X`` matches none of the chain's layers."""
-    rows = slice(None, None, max(1, adata.n_obs // 256))
-    chain = [name for names in schema.STAGES for name in names if name in adata.layers]
-    probe = matrix(adata)[rows]
-    return not any(np.array_equal(probe, matrix(adata, name)[rows], equal_nan=True) for name in chain)
+def _present(adata: AnnData, stages: Iterable[Iterable[str]]) -> list[str]:
+    present = layer_names(adata)
+    return [name for names in stages for name in names if name in present]

@@ -99,7 +99,7 @@ def linear(adata: AnnData, *, layer: str | None = None) -> pd.DataFrame:
 
 def channel_scales(adata: AnnData, layer: str | None = None) -> dict[str, Scale]:
     """Give the scale of each marker that is on one in a layer or ``X``; none, if the values are linear."""
-    name = layer or current_layer(adata)
+    name = layer or layers.current_layer(adata)
     while name in schema.CORRECTIONS:
         name = layers.layer_before(adata, name)
     if name is None and not layers.layer_names(adata):  # supercells may have no layers
@@ -114,12 +114,3 @@ def channel_scales(adata: AnnData, layer: str | None = None) -> dict[str, Scale]
     kind = SCALES[name]
     parameters = adata.var[[f"{name}_{field.name}" for field in fields(kind)]].dropna()
     return {marker: kind(*row) for marker, *row in parameters.itertuples()}
-
-
-def current_layer(adata: AnnData) -> str | None:
-    """Name the latest layer of the chain that ``X`` equals, judged by a spread of rows."""
-    rows = slice(None, None, max(1, adata.n_obs // 256))
-    probe = adapter.matrix(adata)[rows]
-    chain = [name for names in schema.STAGES for name in names if name in adata.layers]
-    same = (name for name in chain[::-1] if np.array_equal(probe, adapter.matrix(adata, name)[rows], True))
-    return next(same, None)

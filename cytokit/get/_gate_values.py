@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, missing
-from cytokit.get._acquisition import channel_scales, current_layer
+from cytokit.get._acquisition import channel_scales
 from cytokit.io._records import records_by_sample
 from cytokit.methods.gates.axes import WORKING, Axis, Ratio, Spillover
 from cytokit.methods.gates.kernels import combine
@@ -139,7 +139,7 @@ class AxisReader:
 
     @cached_property
     def _working_layer(self) -> str | None:
-        return current_layer(self.adata)
+        return layers.current_layer(self.adata)
 
     @cached_property
     def _raw_layer(self) -> str | None:

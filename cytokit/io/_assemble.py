@@ -1,7 +1,8 @@
 """Building an AnnData of millions of cells without needless copies."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ import pyarrow.compute as pc
 from anndata import AnnData
 
 from cytokit._core import provenance, schema
+
+_NO_CELLS = pd.DataFrame(index=pd.Index([], str), columns=pd.Index([], str))
 
 
 def cell_names(
@@ -22,29 +25,34 @@ def cell_names(
     text = pa.large_string()
     prefixes = pa.array(list(samples.categories), text).take(samples.codes)
     names = pc.binary_join_element_wise(prefixes, pa.array(numbers).cast(text), pa.scalar(separator, text))
-    index = pd.Index(
+    return pd.Index(
         pd.arrays.ArrowStringArray(names) if packed else names.to_pandas(deduplicate_objects=False)
     )
-    # AnnData would hash every name to learn this, which takes longer than reading the file.
-    getattr(index, "_cache", {})["is_unique"] = True
-    return index
 
 
-def repeat_rows(table: pd.DataFrame, counts: Sequence[int]) -> pd.DataFrame:
-    """Make ``obs`` from a table with a row per file, numbering each sample's cells from 0."""
+def names_by_file(samples: pd.Categorical, counts: Sequence[int]) -> pd.Index:
+    """Name the cells of files, given each file's sample. A sample's numbers run on from file to file."""
     seen, shifts, start = Counter[int](), [], 0
-    for sample, count in zip(table[schema.SAMPLE].array.codes.tolist(), counts, strict=True):
+    for sample, count in zip(samples.codes.tolist(), counts, strict=True):
         shifts.append(start - seen[sample])
         seen[sample] += count
         start += count
-    numbers = np.arange(start) - np.repeat(shifts, counts)
-    columns = {name: column.array.repeat(counts) for name, column in table.items()}
-    return pd.DataFrame(columns, cell_names(columns[schema.SAMPLE], numbers), copy=False)
+    return cell_names(samples.repeat(counts), np.arange(start) - np.repeat(shifts, counts))
 
 
-def new_cells(raw: np.ndarray, working: np.ndarray, obs: pd.DataFrame, var: pd.DataFrame) -> AnnData:
-    """Wrap values as read, and a copy of them to work on."""
-    return AnnData(working, obs, var.copy(), layers={schema.RAW: raw})
+def new_cells(
+    raw: np.ndarray, x: np.ndarray, obs: Mapping[str, Any], names: pd.Index, var: pd.DataFrame
+) -> AnnData:
+    """Wrap values as read and a copy of them to work on."""
+    # The cells join an empty object: given their names, AnnData would spend longer on checking that
+    # they are unique than it takes to read the file.
+    cells = AnnData(obs=_NO_CELLS.copy(), var=var.copy())
+    cells.obs.index = pd.RangeIndex(0)  # which the first column extends at no cost
+    for name, column in obs.items():
+        cells.obs[name] = column
+    cells.obs.index = names
+    cells.X, cells.layers[schema.RAW] = x, raw
+    return cells
 
 
 def announce(cells: AnnData) -> AnnData:

@@ -44,8 +44,8 @@ class CellTable:
     def blocks(self, count: int) -> list[slice]:
         return [slice(at, min(at + 4096, count)) for at in range(0, count, 4096)]
 
-    def read(self, rows: slice) -> np.ndarray:
-        return np.array([column[rows] for column in self.columns], np.float32).T
+    def read(self, rows: slice, out: np.ndarray) -> None:
+        out[:] = np.array([column[rows] for column in self.columns], np.float32).T
 
 
 def open_table(source: tables.Table, markers: Sequence[str] | None = None) -> CellTable:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from cytokit._core import schema
 from cytokit._core.errors import InputError, listing
 from cytokit._core.files import PathLike
+from cytokit._core.layers import layer_and_x
 from cytokit._core.parallel import map_threads
 from cytokit.io._assemble import announce, cell_names, new_cells
 from cytokit.io._cell_table import open_table
@@ -56,14 +56,15 @@ def read_cells(table: Table, *, markers: Sequence[str] | None = None, panel: Tab
     if unnamed := obs[schema.SAMPLE].isna().sum():
         raise InputError(f"The table names no sample for {unnamed:,} cells. Fill in its column 'sample'.")
     samples = obs[schema.SAMPLE].array
-    obs.index = cell_names(samples, obs.groupby(samples.codes).cumcount().to_numpy())
-    raw, working = (np.empty((len(obs), len(var)), np.float32) for _ in range(2))
+    names = cell_names(samples, obs.groupby(samples.codes).cumcount().to_numpy())
+    raw, x = layer_and_x((len(obs), len(var)))
 
     def fill(rows: slice) -> None:
-        raw[rows] = working[rows] = source.read(rows)
+        source.read(rows, raw[rows])
+        x[rows] = raw[rows]
 
     map_threads(fill, source.blocks(len(obs)))
-    return announce(new_cells(raw, working, obs, var))
+    return announce(new_cells(raw, x, {name: column.array for name, column in obs.items()}, names, var))
 
 
 def read_populations(folder: PathLike, *, pattern: str | None = None, panel: Table | None = None) -> AnnData:

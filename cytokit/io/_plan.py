@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -15,11 +15,13 @@ from anndata import AnnData
 from cytokit._core import schema
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike
+from cytokit._core.layers import layer_and_x
 from cytokit._core.log import logger, progress
 from cytokit._core.parallel import map_threads
-from cytokit.io._assemble import new_cells, repeat_rows
+from cytokit.io._assemble import names_by_file, new_cells
 from cytokit.io._cell_table import TABLE_SUFFIXES, CellTable, open_table
 from cytokit.io._channels import RESULTS_KEYWORD, describe_channels, instrument_type
+from cytokit.io._columns import categories
 from cytokit.io._fcs.dataset import DataSet, open_dataset
 from cytokit.io._fcs.text import integer
 from cytokit.io._matching import Join, MatchBy, match_channels
@@ -73,34 +75,50 @@ class StudyPlan:
     def select(self, samples: str | Iterable[str]) -> "StudyPlan":
         """Keep some samples. Columns keep the study's categories, so that the parts join up again."""
         wanted = {samples} if isinstance(samples, str) else set(samples)
-        rows = [at for at, file in enumerate(self.files) if file.sample in wanted]
-        if unknown := wanted - {self.files[at].sample for at in rows}:
-            raise missing("sample", min(unknown), self.n_events)
-        table = self.table.iloc[rows].reset_index(drop=True)
-        table[schema.SAMPLE] = table[schema.SAMPLE].cat.remove_unused_categories()
-        return replace(self, files=tuple(self.files[at] for at in rows), table=table, unreadable={})
+        if unknown := wanted - self._rows.keys():
+            raise missing("sample", min(unknown), self._rows)
+        rows = sorted(row for sample in wanted for row in self._rows[sample])
+        files = tuple(self.files[row] for row in rows)
+        columns = {name: column.array.take(rows) for name, column in self.table.items()}
+        columns[schema.SAMPLE] = categories(file.sample for file in files)
+        return StudyPlan(files, pd.DataFrame(columns, copy=False), self.var)
 
-    def read(self, sample: str | None = None) -> AnnData:
-        """Read every file, or one sample's."""
+    @cached_property
+    def _rows(self) -> dict[str, list[int]]:
+        rows = defaultdict(list)
+        for row, file in enumerate(self.files):
+            rows[file.sample].append(row)
+        return dict(rows)
+
+    def read(self, sample: str | None = None, *, named: bool = True) -> AnnData:
+        """Read every file, or one sample's.
+
+        Cells that no user will see need not be ``named``, which takes longer than reading them.
+        """
         plan = self if sample is None else self.select(sample)
-        return plan._read([file.n_events for file in plan.files])
+        return plan._read([file.n_events for file in plan.files], named)
 
     def preview(self, n_events: int = 50_000) -> AnnData:
         """Read about this many events in all, from the start of each file, with all the keywords."""
-        return self._read([min(file.n_events, 1 + n_events // len(self.files)) for file in self.files])
+        counts = [min(file.n_events, 1 + n_events // len(self.files)) for file in self.files]
+        return self._read(counts, named=False)
 
-    def _read(self, counts: list[int]) -> AnnData:
+    def _read(self, counts: list[int], named: bool) -> AnnData:
         """Read each file's first events straight into their place in the result."""
-        raw, working = (np.empty((sum(counts), len(self.var)), np.float32) for _ in range(2))
-        channels, records = tuple(self.var[schema.CHANNEL]), []
+        raw, x = layer_and_x((sum(counts), len(self.var)))
+        channels, records = tuple(self.var[schema.CHANNEL].tolist()), []
 
         def fill(task: tuple[Source, slice, tuple[int, ...], int]) -> None:
             source, rows, columns, start = task
-            block = source.read(rows)
-            if columns != tuple(range(block.shape[1])):
-                block = block.take(columns, axis=1)
-            rows = slice(start + rows.start, start + rows.stop)
-            raw[rows] = working[rows] = block
+            place = slice(start + rows.start, start + rows.stop)
+            if columns == tuple(range(len(source.channels))):
+                source.read(rows, raw[place])
+            else:
+                block = np.empty((rows.stop - rows.start, len(source.channels)), np.float32)
+                source.read(rows, block)
+                raw[place] = block.take(columns, axis=1)
+            if x is not raw:
+                x[place] = raw[place]
 
         start, tasks, annotations = 0, [], []
         for file, count in progress(list(zip(self.files, counts, strict=True)), "Reading", unit="file"):
@@ -115,12 +133,12 @@ class StudyPlan:
             if len(tasks) >= 64 or file is self.files[-1]:
                 map_threads(fill, tasks)
                 tasks = []
-        obs = repeat_rows(self.table, counts)
+        obs = {name: column.array.repeat(counts) for name, column in self.table.items()}
         for name, column in (pd.concat(annotations) if annotations else {}).items():
-            if name not in obs:
-                values = column if column.dtype.kind in "fiub" else column.astype("category")
-                obs[name] = values.reindex(range(len(obs))).array
-        cells = new_cells(raw, working, obs, self.var)
+            values = column if column.dtype.kind in "fiub" else column.astype("category")
+            obs.setdefault(name, values.reindex(range(len(raw))).array)
+        names = names_by_file(self.table[schema.SAMPLE].array, counts) if named else pd.RangeIndex(len(raw))
+        cells = new_cells(raw, x, obs, names, self.var)
         store_records(cells, records)
         return cells
 

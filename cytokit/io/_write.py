@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, schema
+from cytokit._core import adapter, layers, schema
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike, replacing, write_csv
 from cytokit._core.log import logger, progress
@@ -67,11 +67,10 @@ def write_fcs(
     from 1, and -1 is a missing label.
     """
     from cytokit import get
-    from cytokit.get._acquisition import current_layer
 
     path = Path(path).expanduser()
     values = get.linear(adata, layer=layer).to_numpy() if linear else adapter.matrix(adata, layer)
-    stage = layer or current_layer(adata)
+    stage = layer or layers.current_layer(adata)
     if stage == schema.COMPENSATED and np.array_equal(values, adata.layers.get(schema.RAW)):
         stage = schema.RAW
     if linear and stage != schema.RAW:

@@ -1,12 +1,13 @@
 """Compensation."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
@@ -22,7 +23,9 @@ Spillover: TypeAlias = Table | Mapping[str, Table]
 #: The columns that a matrix covers, and its inverse in their order.
 _Inverse: TypeAlias = tuple[np.ndarray | slice, np.ndarray]
 
-_BLOCK = 4096
+_BLOCK = 2048
+#: Finding the loaded libraries takes longer than compensating a small file.
+thread_pools = cache(ThreadpoolController)
 
 
 def compensate(
@@ -80,7 +83,7 @@ def compensate(
 
     with use_cores(n_jobs):
         if work:
-            with threadpool_limits(1):
+            with thread_pools().limit(limits=1):
                 map_threads(
                     fill, [(sample, part) for sample, rows in rows_of.items() for part in _blocks(rows)]
                 )
@@ -191,7 +194,7 @@ def _invert(adata: AnnData, matrix: pd.DataFrame | None, sample: str) -> _Invers
     if len(set(columns[kept])) < len(kept):
         raise InputError(f"The spillover matrix of sample {sample!r} names one channel twice.")
     spill = spill[np.ix_(kept, kept)]
-    if np.linalg.cond(spill) > 1e8:
+    if np.linalg.cond(spill, 1) > 1e8:
         raise InputError(
             f"The spillover matrix of sample {sample!r} is singular: two dyes look the same in it."
         )

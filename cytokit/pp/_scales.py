@@ -242,7 +242,7 @@ class _Step:
 
         apply = kind.for_columns(scales)
         with use_cores(self.n_jobs):
-            layers.fill_layer(adata, kind.name, lambda rows, out, twin: apply(self.values[rows], out, twin))
+            layers.fill_layer(adata, kind.name, lambda rows, out: apply(self.values[rows], out))
         for field in fields(kind):
             adata.var[f"{kind.name}_{field.name}"] = [getattr(scale, field.name, np.nan) for scale in scales]
 

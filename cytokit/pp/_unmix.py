@@ -3,17 +3,15 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from threadpoolctl import threadpool_limits
 
-from cytokit._core import adapter, provenance, schema
+from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, listing
 from cytokit._core.parallel import map_chunks, use_cores
-from cytokit.io._assemble import new_cells
 from cytokit.io._channels import describe_channels, numbered
 from cytokit.io._records import join_records
 from cytokit.io._spillover import read_labelled_numbers
 from cytokit.io._tables import Table
-from cytokit.pp._compensate import detector_columns
+from cytokit.pp._compensate import detector_columns, thread_pools
 from cytokit.pp._measurements import detectors
 
 
@@ -48,18 +46,18 @@ def unmix(adata: AnnData, spectra: Table, *, layer: str | None = None, n_jobs: i
     values = adapter.matrix(adata, layer or (schema.RAW if schema.RAW in adata.layers else None))
     kept = np.setdiff1d(np.arange(adata.n_vars), columns)
     inverse = np.linalg.pinv(table.to_numpy())
-    raw, working = (np.empty((adata.n_obs, len(kept) + len(table)), np.float32) for _ in range(2))
+    raw, x = layers.layer_and_x((adata.n_obs, len(kept) + len(table)))
 
     def fill(rows: slice) -> None:
         raw[rows, : len(kept)] = values[rows].take(kept, axis=1)
         raw[rows, len(kept) :] = values[rows].take(columns, axis=1).astype(np.float64) @ inverse
-        working[rows] = raw[rows]
+        x[rows] = raw[rows]
 
-    with use_cores(n_jobs), threadpool_limits(1):
+    with use_cores(n_jobs), thread_pools().limit(limits=1):
         map_chunks(fill, adata.n_obs, 4096)
     channels = [detectors(adata)[at] for at in kept]
     var = pd.concat([describe_channels(channels, [""] * len(kept)), _describe_dyes(list(table.index))])
-    cells = new_cells(raw, working, adata.obs.copy(), var.set_axis(numbered(list(var.index))))
+    cells = AnnData(x, adata.obs.copy(), var.set_axis(numbered(list(var.index))), layers={schema.RAW: raw})
     join_records(cells, [adata])
     provenance.store(cells, "steps", provenance.to_json(provenance.steps(adata)))
     wrote = f"{len(table)} channels from {len(columns)} detectors"

@@ -123,7 +123,7 @@ def quality_options(choice: bool | Mapping[str, Any]) -> dict[str, Any]:
 
 def clean_cells(plan: StudyPlan, preparation: Preparation, quality_control: dict[str, Any]) -> AnnData:
     """Read, compensate and transform one sample, and mark its bad events."""
-    cells = plan.read()
+    cells = plan.read(named=False)
     if cells.n_obs == 0:
         raise InputError("The file has no events.")
     prepare(cells, preparation)

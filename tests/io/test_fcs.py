@@ -237,7 +237,10 @@ def test_a_mutated_file_gives_data_or_a_clear_error(path, content, edits, cut):
     path.write_bytes(content[:cut])
     try:
         source = open_dataset(path)
-        blocks = [source.read(rows) for rows in source.blocks(source.n_events)]
+        blocks = []
+        for rows in source.blocks(source.n_events):
+            blocks.append(np.empty((rows.stop - rows.start, len(source.channels)), np.float32))
+            source.read(rows, blocks[-1])
     except ck.InputError as error:
         assert "tube.fcs" in str(error)
     else:

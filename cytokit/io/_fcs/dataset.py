@@ -37,16 +37,19 @@ class DataSet:
         size = max(1, 2**20 // self.layout.event_bytes if self.layout.event_bytes else count)
         return [slice(at, min(at + size, count)) for at in range(0, count, size)]
 
-    def read(self, rows: slice) -> np.ndarray:
-        """Read one of the `blocks` as scale values."""
-        width, count = self.layout.event_bytes, rows.stop - rows.start
-        stored = np.empty(count * width or self.n_bytes, np.uint8)
+    def read(self, rows: slice, out: np.ndarray) -> None:
+        """Read one of the `blocks` as scale values, into float32 in C order."""
+        width = self.layout.event_bytes
+        if self.layout.is_float32:
+            stored = out.reshape(-1).view(np.uint8)
+        else:
+            stored = np.empty(len(out) * width or self.n_bytes, np.uint8)
         try:
             with self.path.open("rb") as file:
                 file.seek(self.begin + rows.start * width)
                 if file.readinto(stored.data) < len(stored):
                     raise InputError("it became shorter while it was being read")
-            return decode(stored, count, self.layout)
+            decode(stored, self.layout, out)
         except (InputError, OSError) as error:
             raise _refusal(self.path, error) from None
 

@@ -36,6 +36,10 @@ class Layout(NamedTuple):
     byte_order: str
     event_bytes: int  # 0 for text between separators
 
+    @property
+    def is_float32(self) -> bool:
+        return all(field.datatype == "F" for field in self.fields)
+
 
 def parse_layout(keywords: dict[str, str], channels: tuple[str, ...]) -> Layout:
     """Work out from the keywords how to read an event."""
@@ -62,30 +66,25 @@ def parse_layout(keywords: dict[str, str], channels: tuple[str, ...]) -> Layout:
     return Layout(tuple(fields), order, sum(field.n_bytes for field in fields))
 
 
-def decode(stored: np.ndarray, n_events: int, layout: Layout) -> np.ndarray:
-    """Turn whole events' bytes into float32 scale values. ``stored`` may be overwritten."""
-    fields, first = layout.fields, layout.fields[0]
+def decode(stored: np.ndarray, layout: Layout, out: np.ndarray) -> None:
+    """Turn whole events' bytes into float32 scale values. Floats may be in ``out`` already."""
+    fields, order = layout.fields, layout.byte_order
     with np.errstate(over="ignore", invalid="ignore"):
-        if not layout.event_bytes:
-            words = stored.tobytes().replace(b",", b" ").split()[: n_events * len(fields)]
-            if len(words) < n_events * len(fields):
-                raise InputError(f"DATA is cut short: it holds {len(words) // len(fields):,} events")
-            columns = list(_from_text(np.array(words, object)).reshape(n_events, -1).T)
-        elif first.datatype == "F" and all(field.datatype == "F" for field in fields):
-            values = _numbers(stored.reshape(-1, 4), first, layout.byte_order).reshape(n_events, -1)
-            values = values.astype(np.float32, copy=False)
-            for at, field in enumerate(fields):
-                if field.factor != 1:
-                    values[:, at] = _scale(values[:, at], field)
-            return values
-        else:
+        if layout.is_float32:
+            # numpy skips the copy if nothing changes, and swaps bytes in place if the arrays are flat.
+            out.reshape(-1)[:] = _numbers(stored.reshape(-1, 4), fields[0], order)
+            columns = {at: out[:, at] for at, field in enumerate(fields) if field.factor != 1}
+        elif layout.event_bytes:
             edges = np.cumsum([field.n_bytes for field in fields[:-1]], dtype=int)
-            parts = np.split(stored.reshape(n_events, -1), edges, axis=1)
-            columns = [_numbers(*pair, layout.byte_order) for pair in zip(parts, fields, strict=True)]
-        values = np.empty((n_events, len(fields)), np.float32)
-        for at, field in enumerate(fields):
-            values[:, at] = _scale(columns[at], field)
-    return values
+            parts = np.split(stored.reshape(len(out), -1), edges, axis=1)
+            columns = {at: _numbers(part, fields[at], order) for at, part in enumerate(parts)}
+        else:
+            words = stored.tobytes().replace(b",", b" ").split()[: out.size]
+            if len(words) < out.size:
+                raise InputError(f"DATA is cut short: it holds {len(words) // len(fields):,} events")
+            columns = dict(enumerate(_from_text(np.array(words, object)).reshape(out.shape).T))
+        for at, column in columns.items():
+            out[:, at] = _scale(column, fields[at])
 
 
 @lru_cache(maxsize=4096)

@@ -36,4 +36,4 @@ class Arcsinh(Scale):
 
         # Many rows at a time, so that the vector loop is long however few the channels.
         factors = frozen(np.tile([1 / scale.cofactor if scale else 0 for scale in scales], 64))
-        return lambda block, out, twin: scale_rows(frozen(block).ravel(), factors, out.ravel(), twin.ravel())
+        return lambda block, out: scale_rows(frozen(block).ravel(), factors, out.ravel())

@@ -17,14 +17,14 @@ _ROOT_HALF = int(_F(0.5**0.5).view(np.int32))
 
 
 @kernel
-def scale_rows(values: np.ndarray, factors: np.ndarray, out: np.ndarray, twin: np.ndarray) -> None:
-    """Write ``arcsinh(value * factor)`` to both outputs. ``factors`` repeats; 0 keeps the value."""
+def scale_rows(values: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    """Write ``arcsinh(value * factor)`` to ``out``. ``factors`` repeats; 0 keeps the value."""
     for start in range(0, len(values), len(factors)):
         for step in range(min(len(factors), len(values) - start)):
             at = np.uint64(start + step)  # unsigned, which spares the check for a negative index
             value, factor = values[at], factors[step]
             result = _arcsinh(value * factor)
-            out[at] = twin[at] = result if factor else value
+            out[at] = result if factor else value
 
 
 @inline

@@ -8,8 +8,8 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-#: Scales a block of cells x channels into two C-ordered float32 blocks at once: a layer's, and ``X``'s.
-BlockFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
+#: Scales a block of cells x channels into another, which is float32 in C order.
+BlockFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], None]
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Scale(ABC):
         """Prepare to scale blocks with a scale for each column; ``None`` leaves a column as it is."""
 
     def _forward_float32(self, values: np.ndarray) -> np.ndarray:
-        out, twin = (np.empty((values.size, 1), np.float32) for _ in range(2))
-        self.for_columns([self])(values.reshape(-1, 1), out, twin)
+        out = np.empty((values.size, 1), np.float32)
+        self.for_columns([self])(values.reshape(-1, 1), out)
         return out.reshape(values.shape)
 
 

@@ -37,9 +37,9 @@ def interpolator(curves: Sequence[OddCurve | None]) -> BlockFunction:
     which = frozen([distinct.index(curve) if curve else -1 for curve in curves], np.int64)
     places = frozen([(curve.zero, *curve.limits) if curve else (0, 0, 0) for curve in curves])
 
-    def apply(block: np.ndarray, out: np.ndarray, twin: np.ndarray) -> None:
+    def apply(block: np.ndarray, out: np.ndarray) -> None:
         values = frozen(block)
-        _evaluate(values, values.view(np.uint32), pieces, which, places, out, twin)
+        _evaluate(values, values.view(np.uint32), pieces, which, places, out)
 
     return apply
 
@@ -64,7 +64,6 @@ def _evaluate(
     which: np.ndarray,
     places: np.ndarray,
     out: np.ndarray,
-    twin: np.ndarray,
 ) -> None:
     for row in range(values.shape[0]):
         for column in range(values.shape[1]):
@@ -77,4 +76,4 @@ def _evaluate(
                     distance = cubic[0] + at * (cubic[1] + at * (cubic[2] + at * cubic[3]))
                     value = places[column, 0] + np.copysign(distance, value)
                 value = min(max(value, places[column, 1]), places[column, 2])
-            out[row, column] = twin[row, column] = value
+            out[row, column] = value

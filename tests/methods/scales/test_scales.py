@@ -27,10 +27,9 @@ def test_logicle_equals_flowutils(t, w, m, a):
 def test_the_arcsinh_kernel_is_right_to_rounding_for_any_float():
     values = np.random.default_rng(0).integers(0, 2**32, 200_000, np.uint32).view(np.float32)
     values = np.r_[values[~np.isnan(values)], VALUES, np.float32([np.inf, -np.inf, np.nan])].reshape(-1, 1)
-    out, twin = np.empty_like(values), np.empty_like(values)
-    Arcsinh.for_columns([Arcsinh(1)])(values, out, twin)
+    out = np.empty_like(values)
+    Arcsinh.for_columns([Arcsinh(1)])(values, out)
     np.testing.assert_allclose(out, np.arcsinh(values.astype(float)), rtol=3e-7)
-    np.testing.assert_array_equal(out, twin)
 
 
 def test_logicle_passes_on_what_is_not_finite():
