@@ -60,14 +60,14 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, row: Any) -> Any:
-    """Start fetching the first 32 values of a row of a C-ordered matrix, to be read soon."""
+    """Start fetching a row of a C-ordered array, or its first 32 values, to be used soon."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         matrix = context.make_array(array)(context, builder, args[0])
-        start = builder.mul(args[1], builder.extract_value(matrix.shape, 1))
+        start = builder.mul(args[1], builder.extract_value(matrix.shape, 1)) if array.ndim == 2 else args[1]
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in (0, LANES, 2 * LANES - 1):
+        for offset in (*range(0, 32, 512 // array.dtype.bitwidth), 31) if array.ndim == 2 else [0]:
             address = builder.gep(matrix.data, [builder.add(start, start.type(offset))])
             for_reading_data = map(cgutils.int32_t, (0, 3, 1))
             builder.call(fetch, [builder.bitcast(address, cgutils.voidptr_t), *for_reading_data])

@@ -5,6 +5,7 @@ import numpy as np
 from cytokit.methods.blocks.jit import bare_kernel, inline
 from cytokit.methods.blocks.nearest import search, to_panels
 from cytokit.methods.blocks.simd import LANES, prefetch
+from cytokit.methods.supercells.ward import cheapest
 
 _TRAINING_ROWS = 24  # for each centre
 
@@ -14,8 +15,9 @@ def partition(values: np.ndarray, rows: np.ndarray, limit: int, seed: int) -> np
     is_edge = np.zeros(len(rows) + 1, bool)
     is_edge[[0, -1]] = True
     draws = np.random.default_rng(seed).random(_TRAINING_ROWS * LANES)
-    centres, tally = to_panels(values[:1]), np.empty(LANES + 1, np.int64)
-    _partition(values, rows, limit, is_edge, draws, centres, tally, np.empty((len(rows), 2), np.int32))
+    centres, lightness = to_panels(values[:1]), np.empty(LANES, np.float32)
+    tally, sides = np.empty(LANES + 1, np.int64), np.empty((len(rows), 2), np.int32)
+    _partition(values, rows, limit, is_edge, draws, centres, lightness, tally, sides)
     return np.flatnonzero(is_edge)
 
 
@@ -27,6 +29,7 @@ def _partition(
     is_edge: np.ndarray,
     draws: np.ndarray,
     centres: np.ndarray,
+    lightness: np.ndarray,
     tally: np.ndarray,
     sides: np.ndarray,
 ) -> None:
@@ -37,7 +40,7 @@ def _partition(
             stop += 1
         if stop - start > limit:
             ways = min(LANES, 1 + 3 * (stop - start) // (2 * limit))
-            _train(values, rows[start:stop], ways, draws, centres, tally)
+            _train(values, rows[start:stop], ways, draws, centres, lightness)
             _split(values, rows[start:stop], centres, is_edge[start:stop], tally, sides)
         else:
             start = stop
@@ -45,21 +48,29 @@ def _partition(
 
 @inline
 def _train(
-    values: np.ndarray, rows: np.ndarray, ways: int, draws: np.ndarray, centres: np.ndarray, tally: np.ndarray
+    values: np.ndarray,
+    rows: np.ndarray,
+    ways: int,
+    draws: np.ndarray,
+    centres: np.ndarray,
+    lightness: np.ndarray,
 ) -> None:
-    """Place centres by MacQueen's online k-means on random rows; the first rows start a centre each."""
+    """Place centres by online k-means on random rows; the first rows start a centre each.
+
+    Rows join by Ward's cost: by distance, the first centre to average out its noise would take them all.
+    """
     for side in range(LANES):
-        tally[side] = 0
+        lightness[side] = 1
         for marker in range(values.shape[1]):
             centres[0, marker, side] = 0 if side < ways else np.inf
     for step in range(_TRAINING_ROWS * ways):
-        row = rows[int(draws[step] * len(rows))]
-        side = step if step < ways else search(centres, values, row)[0]
-        tally[side] += 1
-        pull = np.float32(1 / tally[side])
+        row, side = rows[int(draws[step] * len(rows))], step
+        if step >= ways:
+            side = cheapest(centres, lightness, ways, values, row, 1)[0]
+            lightness[side] /= 1 + lightness[side]
         for marker in range(values.shape[1]):
             gap = values[np.uintp(row), marker] - centres[0, marker, np.uintp(side)]
-            centres[0, marker, np.uintp(side)] += pull * gap
+            centres[0, marker, np.uintp(side)] += lightness[side] * gap
 
 
 @inline

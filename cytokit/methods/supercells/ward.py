@@ -45,14 +45,14 @@ def _run_chains(
     for block in range(len(edges) - 1):
         waiting, top = edges[block + 1] - edges[block], -1
         for slot in range(waiting):
-            row = rows[edges[block] + slot]
-            prefetch(values, rows[min(edges[block] + slot + 12, len(rows) - 1)])
+            row, ahead = rows[edges[block] + slot], rows[min(edges[block] + slot + 12, len(rows) - 1)]
+            prefetch(values, ahead), prefetch(weights, ahead), prefetch(joins, row), prefetch(costs, row)
             _put(pool, slot, values, row)
             pool_lightness[slot], pool_leader[slot] = 1 / weights[row], row
         while waiting or top > 0:
             slot, cost = waiting - 1, np.inf
             if top >= 0:
-                slot, cost = _cheapest(pool, pool_lightness, waiting, chain, top, lightness[top])
+                slot, cost = cheapest(pool, pool_lightness, waiting, chain, top, lightness[top])
             if top <= 0 or cost < link[top]:
                 top, waiting = top + 1, waiting - 1
                 lightness[top], leader[top], link[top] = pool_lightness[slot], pool_leader[slot], cost
@@ -71,14 +71,14 @@ def _run_chains(
 
 
 @inline
-def _cheapest(
-    pool: np.ndarray, pool_lightness: np.ndarray, waiting: int, chain: np.ndarray, top: int, lightness: float
+def cheapest(
+    pool: np.ndarray, pool_lightness: np.ndarray, waiting: int, values: np.ndarray, row: int, lightness: float
 ) -> tuple[int, float]:
-    """Find the waiting cluster whose merge with the chain's top adds least to the sum of squares."""
+    """Find the waiting cluster whose merge with a row adds least to the sum of squares."""
     best, best_at, at = splat(np.inf), splat(0), lane_numbers()
     for panel in range((waiting + LANES - 1) // LANES):
         spread = load(pool_lightness, panel * LANES) + splat(lightness)
-        cost = panel_distances(pool, panel, chain, top) / spread
+        cost = panel_distances(pool, panel, values, row) / spread
         best_at = where_less(cost, best, at, best_at)
         best = where_less(cost, best, cost, best)
         at = at + splat(LANES)
