@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cytokit as ck
+from cytokit.methods.qc import segments
 from cytokit.methods.qc.cutoff import extend_long_runs
 
 FILES = [
@@ -235,3 +236,14 @@ def test_the_figure_shows_the_report(frame1):
     with pytest.raises(ck.InputError, match="before removing"):
         ck.pl.flowcut(cells[cells.obs["flowcut_pass"]].copy())
     assert "not judged" in ck.pl.flowcut(run(steady(100))[2]).get_suptitle()
+
+
+@pytest.mark.parametrize("n_events", [2, 49, 2001, 60_000])
+@pytest.mark.parametrize("n_levels", [2, 30, 10**6])
+def test_a_channels_spread_is_exact_with_ties_and_gaps(n_events, n_levels):
+    values = np.random.default_rng(0).integers(n_levels, size=n_events + 1).astype(np.float32)
+    values[1] = np.nan
+    for channel in values, np.sort(values):
+        found = segments.trend([channel], None, 500)
+        expected = np.nanquantile(channel.astype(float), [0.02, 0.98])
+        np.testing.assert_allclose([*found.low, *found.high], expected)

@@ -20,6 +20,11 @@ def bare_kernel(function: F) -> F:
     return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
 
 
+def summing_kernel(function: F) -> F:
+    """Compile a kernel that may add in any order, so that its sums run in vectors."""
+    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})(function)
+
+
 def inline(function: F) -> F:
     """Compile a small helper into each kernel that calls it, which spares the call and its refcounts."""
     return numba.njit(inline="always", error_model="numpy")(function)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytokit._core.parallel import map_chunks, map_threads
-from cytokit.methods.blocks.jit import frozen, kernel
+from cytokit.methods.blocks.jit import frozen, summing_kernel
 
 MEASURES = ("p5", "p20", "median", "p80", "p95", "mean", "variance", "skew")
 _PERCENTILES = np.array([0.05, 0.2, 0.5, 0.8, 0.95])
@@ -32,7 +32,7 @@ class Trend:
 
     def _relative(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return values / (self.high - self.low)
+            return values / np.abs(self.high - self.low)  # never -0, which would flip an infinity
 
 
 def by_channel(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -56,17 +56,17 @@ def segment_edges(n_events: int, size: int) -> np.ndarray:
 
 def measure(channels: list[np.ndarray], kept: np.ndarray | None, size: int) -> tuple[np.ndarray, Trend]:
     """Take the eight measures of the kept events, as channels x measures x segments, skipping NaN."""
+    edges = segment_edges(len(channels[0]) if kept is None else np.count_nonzero(kept), size)
 
     def one(channel: np.ndarray) -> tuple[np.ndarray, float, float]:
         values = channel.copy() if kept is None else channel[kept]
-        edges = segment_edges(len(values), size)
-        counts, *moments = _moments(frozen(values), edges)
+        moments = _moments(frozen(values), edges)
+        ends = _spread(values, moments[0].sum())
         values[: edges[-2]].reshape(-1, size).sort()
         values[edges[-2] :].sort()
-        ranks = _PERCENTILES[:, None] * np.maximum(counts - 1, 0)
+        ranks = _PERCENTILES[:, None] * np.maximum(moments[0] - 1, 0)
         below, above = (values[edges[:-1] + side(ranks).astype(np.intp)] for side in (np.floor, np.ceil))
-        percentiles = below + (above.astype(np.float64) - below) * (ranks % 1)
-        return np.vstack([percentiles, moments]), *_spread(values, int(counts.sum()))
+        return np.vstack([below + (above.astype(np.float64) - below) * (ranks % 1), moments[1:]]), *ends
 
     measures, low, high = map(np.array, zip(*map_threads(one, channels), strict=True))
     return measures, Trend(measures[:, _MEAN], low, high)
@@ -76,9 +76,9 @@ def trend(channels: list[np.ndarray], kept: np.ndarray | None, size: int) -> Tre
     """Follow the means of the kept events alone, which needs no sorting."""
 
     def one(channel: np.ndarray) -> tuple[np.ndarray, float, float]:
-        values = channel.copy() if kept is None else channel[kept]
+        values = channel if kept is None else channel[kept]
         counts, means, *_ = _moments(frozen(values), segment_edges(len(values), size))
-        return means, *_spread(values, int(counts.sum()))
+        return means, *_spread(values, counts.sum())
 
     return Trend(*map(np.array, zip(*map_threads(one, channels), strict=True)))
 
@@ -105,34 +105,38 @@ def differ_beyond_chance(channels: list[np.ndarray], size: int) -> bool:
 
 
 def _spread(values: np.ndarray, n_numbers: int) -> tuple[float, float]:
-    """Select the 2nd and 98th percentiles in place. NaN sorts last, so ranks count the numbers only."""
-    if n_numbers < 2:
-        return np.nan, np.nan
-    ends = []
-    for rank in 0.02 * (n_numbers - 1), 0.98 * (n_numbers - 1):
-        values.partition(at := int(rank))
-        below, above = float(values[at]), float(np.fmin.reduce(values[at + 1 :]))
-        ends.append(below + (above - below) * (rank - at))
-    return ends[0], ends[1]
+    """Find the 2nd and 98th percentiles of the values that are not NaN."""
+    rank = 0.02 * (n_numbers - 1)
+    return (_low_end(values, rank), -_low_end(-values, rank)) if n_numbers > 1 else (np.nan, np.nan)
 
 
-@kernel
+def _low_end(values: np.ndarray, rank: float) -> float:
+    """Give the value of a low rank, sorting only what lies below a bound that a sample suggests."""
+    sample = np.sort(values[:: len(values) // 2000 + 1])
+    bound = sample[len(sample) // 25]
+    if np.count_nonzero(values <= bound) <= rank + 1:
+        bound = np.float32(np.inf)
+    lowest = np.sort(values.compress(values < bound))
+    below, above = (float(lowest[at] if at < len(lowest) else bound) for at in (int(rank), int(rank) + 1))
+    return below + (above - below) * (rank % 1)
+
+
+@summing_kernel
 def _moments(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Count each segment's numbers, and take their mean and their second and third central moments."""
     result = np.empty((4, len(edges) - 1))
     for segment in range(len(edges) - 1):
         part = values[edges[segment] : edges[segment + 1]]
         count, total, squares, cubes = 0, 0.0, 0.0, 0.0
-        for value in part:
-            if value == value:
-                count += 1
-                total += value
+        for at in range(len(part)):
+            is_number = part[at] == part[at]
+            count += is_number
+            total += part[at] if is_number else 0.0
         mean = total / count
-        for value in part:
-            if value == value:
-                deviation = value - mean
-                squares += deviation * deviation
-                cubes += deviation * deviation * deviation
+        for at in range(len(part)):
+            deviation = part[at] - mean if part[at] == part[at] else 0.0
+            squares += deviation * deviation
+            cubes += deviation * deviation * deviation
         result[0, segment], result[1, segment] = count, mean
         result[2, segment], result[3, segment] = squares / count, cubes / count
     return result
