@@ -76,20 +76,16 @@ def choose_preparation(
     return Preparation(instrument, needed, cofactor, f"{instrument.capitalize()} cytometry, {done}.", matrix)
 
 
-def prepare(adata: AnnData, preparation: Preparation, *, keep_layers: bool = True) -> None:
-    """Compensate and transform cells as decided. Without ``keep_layers``, only the last layer is kept."""
+def prepare(adata: AnnData, preparation: Preparation) -> None:
+    """Compensate and transform cells as decided."""
     if preparation.compensate:
         compensate(adata, preparation.spillover)
-        if not keep_layers:
-            del adata.layers[schema.RAW]
     source = layers.input_layer(adata, "arcsinh")
     if preparation.cofactor is None:
         keep_scale(adata, preparation.reason, source)
     else:
         own = adata.var.get(COFACTOR, np.full(adata.n_vars, np.nan))
         arcsinh(adata, np.where(np.isnan(own), preparation.cofactor, own))
-    if not keep_layers:
-        del adata.layers[source]
 
 
 def _needs_compensation(cells: AnnData) -> bool:

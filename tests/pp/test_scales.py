@@ -129,9 +129,9 @@ def test_defaults_for_a_study(tmp_path, options, instrument, compensate, cofacto
     lean, full = plan.read("b"), plan.read("b")
     prepare(full, choice)
     with layers.sharing_x():
-        prepare(lean, choice, keep_layers=False)
+        prepare(lean, choice)
     np.testing.assert_array_equal(lean.X, full.X)
-    assert layers.layer_names(lean) == ["arcsinh" if cofactors else "transformed"]
+    assert lean.X is lean.layers["arcsinh" if cofactors else "transformed"]
     assert list(lean.var.get("arcsinh_cofactor", pd.Series()).dropna()) == cofactors
 
 

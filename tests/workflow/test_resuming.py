@@ -12,6 +12,7 @@ import pytest
 
 import cytokit as ck
 from cytokit.workflow import _sample
+from cytokit.workflow._cli import main
 from cytokit.workflow._folder import RunFolder
 from cytokit.workflow._populations import Labelling
 
@@ -127,6 +128,18 @@ def test_dask_gives_the_local_result_though_a_worker_is_killed(run, tmp_path):
         os.kill(pids[busy], 9)
         assert not running.done()
         pd.testing.assert_frame_equal(running.result().states, expected.states)
+
+
+@pytest.mark.slow
+def test_the_command_line_sends_the_files_to_a_scheduler(run, work, study, tmp_path):
+    from distributed import LocalCluster
+
+    arguments = ["run", study / "samples.csv", "--panel", study / "panel.csv", "--out", tmp_path / "dask"]
+    arguments += ["--no-batch", "--cluster-method", "kmeans", "--n-clusters", 8]
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
+        assert main([*map(str, arguments), "--scheduler", cluster.scheduler_address]) == 0
+    assert work() == {"labels"}
+    pd.testing.assert_frame_equal(ck.workflow.open_run(tmp_path / "dask").counts, run().counts)
 
 
 @pytest.mark.slow
