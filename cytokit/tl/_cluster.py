@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, provenance, schema
+from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.clusterings import fine_key, has_fit, keep_fit, kept_fit
 from cytokit._core.errors import InputError
@@ -201,6 +201,5 @@ def _write(
         adata.obs[fine_key(key)] = fine
     elif has_fit(adata, key) and fine_key(key) in adata.obs:  # an earlier fit's, so now stale
         del adata.obs[fine_key(key)]
-    adata.obs[key] = labels
-    adata.uns.pop(f"{key}_colors", None)
+    colours.write_labels(adata, key, labels)
     keep_fit(adata, key, model and model.without_cells())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, provenance, schema
+from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.adapter import Markers
 from cytokit._core.errors import InputError, missing
 from cytokit._core.files import PathLike
@@ -65,7 +65,10 @@ def name_clusters(
     renamed |= {cluster: cluster for cluster in clusters.categories if cluster not in renamed}
     populations = pd.Index([name for name in renamed.values() if name is not None]).unique()
     codes = populations.get_indexer([*(renamed[cluster] for cluster in clusters.categories), None])
-    _write(adata, key_added, pd.Categorical.from_codes(codes[clusters.codes], populations))
+    before = colours.label_colours(adata, groupby)
+    inherited = {name: before[cluster] for cluster, name in reversed(renamed.items()) if name is not None}
+    labels = pd.Categorical.from_codes(codes[clusters.codes], populations)
+    colours.write_labels(adata, key_added, labels, inherited)
     wrote = f"{len(populations)} populations in obs[{key_added!r}]"
     provenance.record(adata, f"name_clusters:{key_added}", wrote, groupby=groupby, names=renamed)
     return adata if copy else None
@@ -121,7 +124,7 @@ def subcluster(
     labels = labels.set_categories([*others[:at], *new, *others[at:]])
     codes = labels.codes.astype(np.int32)
     codes[cells.rows] = np.where(parts < 0, -1, at + parts)
-    _write(adata, key_added, pd.Categorical.from_codes(codes, labels.categories))
+    colours.write_labels(adata, key_added, pd.Categorical.from_codes(codes, labels.categories))
     provenance.record(
         adata,
         f"subcluster:{key_added}",
@@ -155,8 +158,3 @@ def _pairs(names: Any, groupby: str) -> list[tuple[str, str | None]]:
             f"{table.attrs['source']} needs the columns 'cluster' and 'name', with a name in it."
         )
     return [(cluster, name) for cluster, name in zip(table[old], table[new], strict=True) if name]
-
-
-def _write(adata: AnnData, key: str, labels: pd.Categorical) -> None:
-    adata.obs[key] = labels
-    adata.uns.pop(f"{key}_colors", None)
