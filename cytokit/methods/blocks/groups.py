@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from cytokit._core.parallel import available_cores, map_chunks, map_threads
+from cytokit.methods.blocks.brackets import narrow_down
 from cytokit.methods.blocks.jit import bare_kernel, frozen
 from cytokit.methods.blocks.simd import prefetch
 
@@ -41,22 +42,18 @@ def group_quantiles(
     values: np.ndarray, groups: np.ndarray, n_groups: int, q: float = 0.5, weights: np.ndarray | None = None
 ) -> np.ndarray:
     """Take a quantile of each column by group: ``np.quantile``'s, with each row repeated by its weight."""
-    order = np.argsort(groups, kind="stable")
-    edges = np.searchsorted(groups[order], np.arange(n_groups + 1))
-    sizes, result = np.diff(edges), np.full((n_groups, values.shape[1]), np.nan)
-    weights = None if weights is None or (weights == 1).all() else weights
-
-    def fill(members: np.ndarray, columns: slice) -> None:
-        places = np.arange(sizes[members].max())
-        real = places < sizes[members, None]
-        rows = order.take(edges[members, None] + places, mode="clip")
-        stack = np.ascontiguousarray(values[rows, columns].mT, np.float32)
-        np.copyto(stack, np.inf, where=~real[:, None])
-        result[members, columns] = _quantiles(
-            stack, sizes[members], real if weights is None else real * weights[rows], q
+    if values.size < 4_000_000 or len(values) < 8000 * n_groups:
+        return _quantiles_by_sorting(values, groups, n_groups, q, weights)
+    weights = np.ones(len(values)) if weights is None else weights
+    near, entries, masses = narrow_down(values, groups, n_groups, q, weights)
+    result = _quantiles_by_sorting(near[:, None], entries, n_groups * values.shape[1], q, masses)
+    result = result.reshape(n_groups, -1)
+    for group in np.flatnonzero(~np.isfinite(result).all(axis=1)):  # now and then a bracket misses
+        rows, missed = np.flatnonzero(groups == group), np.flatnonzero(~np.isfinite(result[group]))
+        together = np.zeros(len(rows), np.int8)
+        result[group, missed] = _quantiles_by_sorting(
+            values[np.ix_(rows, missed)], together, 1, q, weights[rows]
         )
-
-    map_threads(lambda batch: fill(*batch), _batches(sizes, values.shape[1]))
     return result
 
 
@@ -100,10 +97,34 @@ def _add_rows(
                 sums[group, column] += weight * values[row, column]
 
 
+def _quantiles_by_sorting(
+    values: np.ndarray, groups: np.ndarray, n_groups: int, q: float, weights: np.ndarray | None
+) -> np.ndarray:
+    order, counts = np.argsort(groups, kind="stable"), group_sizes(groups, n_groups)
+    starts = len(groups) - counts[::-1].cumsum()[::-1]  # rows without a group come first
+    result = np.full((n_groups, values.shape[1]), np.nan)
+    weights = None if weights is None or (weights == 1).all() else weights
+
+    def fill(members: np.ndarray, columns: slice) -> None:
+        places = np.arange(counts[members].max())
+        real = places < counts[members, None]
+        rows = order.take(starts[members, None] + places, mode="clip")
+        stack = np.ascontiguousarray(values[rows, columns].mT, np.float32)
+        np.copyto(stack, np.inf, where=~real[:, None])
+        result[members, columns] = _quantiles(
+            stack, counts[members], real if weights is None else real * weights[rows], q
+        )
+
+    map_threads(lambda batch: fill(*batch), _batches(counts, values.shape[1]))
+    return result
+
+
 def _batches(sizes: np.ndarray, n_columns: int) -> Iterator[tuple[np.ndarray, slice]]:
     """Gather groups of similar size, so that padding them to one length wastes little."""
     filled = np.flatnonzero(sizes)
-    classes = (4 * np.log2(sizes[filled])).astype(int)
+    # On a small table, padding costs less than further batches.
+    small = len(filled) * sizes.max(initial=0) * n_columns < 2**16
+    classes = np.zeros(len(filled)) if small else np.floor(4 * np.log2(sizes[filled]))
     for size_class in np.unique(classes):
         members = filled[classes == size_class]
         longest = sizes[members].max()

@@ -10,7 +10,7 @@ import numpy as np
 
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.jit import bare_kernel, frozen, inline
-from cytokit.methods.blocks.simd import LANES, lane_numbers, load, lowest, splat, where_less
+from cytokit.methods.blocks.simd import LANES, aligned, lane_numbers, load, lowest, splat, where_less
 
 
 def nearest_centre(values: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,9 +29,7 @@ def to_panels(centres: np.ndarray) -> np.ndarray:
     padded = np.full((-(-n_centres // LANES) * LANES, n_markers), np.inf, np.float32)
     padded[:n_centres] = centres
     turned = padded.reshape(-1, LANES, n_markers).transpose(0, 2, 1)
-    # A vector that straddles two cache lines takes twice as long to load.
-    memory = np.empty(turned.size + LANES, np.float32)
-    panels = memory[-memory.ctypes.data // memory.itemsize % LANES :][: turned.size].reshape(turned.shape)
+    panels = aligned(turned.size).reshape(turned.shape)
     panels[:] = turned
     return panels
 
@@ -66,7 +64,36 @@ def search(panels: np.ndarray, values: np.ndarray, row: int) -> tuple[int, float
     return first_lowest(best, best_at)
 
 
+@inline
+def _add_square(sums: Any, gap: Any) -> Any:
+    return sums[1], sums[0] + gap * gap
+
+
+@inline
+def _keep_nearer(best: Any, sums: Any, at: Any) -> Any:
+    found = sums[0] + sums[1]
+    return where_less(found, best[0], found, best[0]), where_less(found, best[0], at, best[1])
+
+
 @bare_kernel
 def _assign(values: np.ndarray, panels: np.ndarray, labels: np.ndarray, distances: np.ndarray) -> None:
-    for row in range(len(values)):
-        labels[row], distances[row] = search(panels, values, row)
+    """Do `search` for four rows at a time, which share each load of a panel."""
+    n_markers, last = panels.shape[1], np.uintp(len(values) - 1)
+    for row in range(0, len(values), 4):
+        a, b = np.uintp(row), min(np.uintp(row + 1), last)
+        c, d = min(np.uintp(row + 2), last), min(np.uintp(row + 3), last)
+        best_a = best_b = best_c = best_d = splat(np.inf), splat(0)
+        at = lane_numbers()
+        for panel in range(len(panels)):
+            sums_a = sums_b = sums_c = sums_d = splat(0), splat(0)
+            for marker in range(n_markers):
+                centres = load(panels, (panel * n_markers + marker) * LANES)
+                sums_a = _add_square(sums_a, centres - splat(values[a, marker]))
+                sums_b = _add_square(sums_b, centres - splat(values[b, marker]))
+                sums_c = _add_square(sums_c, centres - splat(values[c, marker]))
+                sums_d = _add_square(sums_d, centres - splat(values[d, marker]))
+            best_a, best_b = _keep_nearer(best_a, sums_a, at), _keep_nearer(best_b, sums_b, at)
+            best_c, best_d = _keep_nearer(best_c, sums_c, at), _keep_nearer(best_d, sums_d, at)
+            at = at + splat(LANES)
+        for own, best in (a, best_a), (b, best_b), (c, best_c), (d, best_d):
+            labels[own], distances[own] = first_lowest(best[0], best[1])

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -27,6 +28,12 @@ class _Vector(types.Type):
 
 _vector = _Vector()
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def aligned(size: int) -> np.ndarray:
+    """Make an empty float32 array that starts on a cache line: a vector across two loads half as fast."""
+    memory = np.empty(size + LANES, np.float32)
+    return memory[-memory.ctypes.data // memory.itemsize % LANES :][:size]
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:

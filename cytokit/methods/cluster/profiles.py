@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from cytokit.methods.blocks.density import sorted_quantiles
 from cytokit.methods.blocks.groups import group_quantiles
-from cytokit.methods.blocks.sampling import subsample
+from cytokit.methods.blocks.sampling import spaced_cells
 
 
 def profiles(values: np.ndarray, groups: np.ndarray, weights: np.ndarray, *, scaled: bool) -> np.ndarray:
@@ -11,9 +12,8 @@ def profiles(values: np.ndarray, groups: np.ndarray, weights: np.ndarray, *, sca
     medians = group_quantiles(values, groups, int(groups.max()) + 1, 0.5, weights)
     if not scaled:
         return medians
-    rows, shares = subsample(weights, 100_000, np.random.default_rng(0))
-    everyone = np.zeros(len(rows), np.int8)
-    low, high = (group_quantiles(values[rows], everyone, 1, q, shares)[0] for q in (0.05, 0.99))
+    columns = np.ascontiguousarray(values.take(spaced_cells(weights, 100_000), axis=0).T)
+    low, high = sorted_quantiles(np.sort(columns), [0.05, 0.99]).T
     # A rare population may lie beyond those quantiles.
     low, high = np.minimum(low, medians.min(axis=0)), np.maximum(high, medians.max(axis=0))
     # Without a floor, the noise of a marker that no cell has would be stretched to look like signal.

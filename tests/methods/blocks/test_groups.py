@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,10 +27,13 @@ def test_a_weight_is_a_repeated_row(n_rows, q, seed):
             assert np.isnan([means[group], quantiles[group]]).all()
 
 
-def test_quantiles_of_large_groups_with_negative_and_missing_values():
+@pytest.mark.parametrize(("n_rows", "q"), [(100_000, 0.3), (420_000, 0.5), (420_000, 1)])
+def test_quantiles_of_large_groups_with_ties_and_missing_values(n_rows, q):
     rng = np.random.default_rng(0)
-    groups = rng.choice(3, 300_000, p=[0.9, 0.0999, 0.0001])
-    values, weights = rng.normal(size=(len(groups), 10)).astype(np.float32), rng.integers(1, 3, len(groups))
+    groups = rng.choice([-1, 0, 1, 2], n_rows, p=[0.6, 0.3, 0.0999, 0.0001])
+    values, weights = rng.standard_normal((n_rows, 10), np.float32), rng.integers(1, 3, n_rows)
+    values[:, :3] = values[:, :3].clip([0, 1, -9]).round(1)
     values[np.argmax(groups == 1), 9] = np.nan
-    expected = [np.quantile(values[groups == at].repeat(weights[groups == at], 0), 0.3, 0) for at in range(3)]
-    np.testing.assert_allclose(group_quantiles(values, groups, 3, 0.3, weights), expected, atol=1e-6)
+    expected = [np.quantile(values[groups == at].repeat(weights[groups == at], 0), q, 0) for at in range(3)]
+    found = group_quantiles(values, groups, 4, q, weights)
+    np.testing.assert_allclose(found, [*expected, np.full(10, np.nan)], atol=1e-6)

@@ -5,6 +5,7 @@ import numpy as np
 from cytokit.methods.blocks.graphs import components
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.neighbours import nearest_neighbours
+from cytokit.methods.blocks.sampling import spaced_cells
 from cytokit.methods.cluster.quorum.space import SMALLEST
 
 _NEIGHBOURS = 15
@@ -35,8 +36,7 @@ def _off_scale(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
     Rare populations lie outside it too, but on the one or two markers that define them.
     """
-    evenly = np.searchsorted(cells.cumsum(), np.linspace(0, cells.sum(), 2000, endpoint=False), "right")
-    low, high = np.quantile(values[evenly], [0.04, 0.96], axis=0).astype(np.float32)
+    low, high = np.quantile(values[spaced_cells(cells, 2000)], [0.04, 0.96], axis=0).astype(np.float32)
     varies = high > low
     return (((values < low) | (values > high)) & varies).sum(axis=1) >= max(3, varies.sum() / 2)
 
