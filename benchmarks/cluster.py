@@ -1,11 +1,13 @@
 """Clustering and UMAP: ``python -m benchmarks.cluster [accuracy] [speed]``.
 
-The speed part needs the flowsom and phenograph packages. ``--tenth`` runs it on a tenth of the cells.
+``speed`` makes four comparisons, which can also be named one by one: ``flowsom``, ``kmeans``, ``phenograph``
+and ``umap``. ``--tenth`` runs them on a tenth of the cells, and ``--alone`` without the peers.
 """
 
+import argparse
 import contextlib
 import io
-import sys
+from functools import partial
 
 import pandas as pd
 
@@ -48,55 +50,78 @@ def accuracy():
         show(f"{title}, mean", table.groupby("method").mean().reset_index())
 
 
-def speed(scale):
+def flowsom_package(cells):
     import flowsom
-    import phenograph
-    import scanpy as sc
+    from loguru import logger
+
+    logger.disable("flowsom")
+    flowsom.FlowSOM(cells.copy(), cols_to_use=list(range(cells.n_vars)), n_clusters=25, seed=0)
+
+
+def scikit_learn_kmeans(cells):
     from sklearn.cluster import KMeans
 
-    def flowsom_package(cells):
-        flowsom.FlowSOM(cells.copy(), cols_to_use=list(range(cells.n_vars)), n_clusters=25, seed=0)
+    KMeans(25, random_state=0).fit(cells.X)
 
-    def phenograph_package(cells):
-        with contextlib.redirect_stdout(io.StringIO()):
-            phenograph.cluster(cells.X, seed=0)
 
-    def scanpy_umap(cells):
-        sc.pp.neighbors(cells, use_rep="X")
-        sc.tl.umap(cells)
+def phenograph_package(cells):
+    import phenograph
 
-    def clustering(method, n_clusters=None):
-        return lambda cells: ck.tl.cluster(cells, method=method, n_clusters=n_clusters)
+    with contextlib.redirect_stdout(io.StringIO()):
+        phenograph.cluster(cells.X, seed=0)
 
-    beside_flowsom = {
-        "flowsom": clustering("flowsom", 25),
-        "default": clustering(None, 25),
-        "default, own k": clustering(None),
-    }
-    rows = []
-    for n_cells, peer_name, peer, ours in (
-        (1_000_000, "flowsom", flowsom_package, beside_flowsom),
-        (
-            1_000_000,
-            "scikit-learn",
-            lambda cells: KMeans(25, random_state=0).fit(cells.X),
-            {"kmeans": clustering("kmeans", 25)},
-        ),
-        (20_000, "phenograph", phenograph_package, {"phenograph": clustering("phenograph")}),
-        (100_000, "scanpy", scanpy_umap, {"umap": ck.tl.umap}),
-    ):
-        cells = mixture(n_cells // scale)
-        theirs = seconds(peer, lambda cells=cells: (cells,), repeats=1)
-        for step, function in ours.items():
-            own = seconds(function, lambda cells=cells: (cells,), repeats=2)
-            row = {"step": step, "cells": cells.n_obs, "seconds": own, "peer": peer_name}
-            rows.append(row | {"peer seconds": theirs, "ratio": theirs / own})
-    show("Speed, 32 markers", rows)
+
+def scanpy_umap(cells, **options):
+    import scanpy as sc
+
+    sc.pp.neighbors(cells, use_rep="X", **options)
+    sc.tl.umap(cells)
+
+
+def clustering(method=None, n_clusters=None):
+    return partial(ck.tl.cluster, method=method, n_clusters=n_clusters)
+
+
+BESIDE_FLOWSOM = {
+    "flowsom": clustering("flowsom", 25),
+    "default": clustering(None, 25),
+    "own k": clustering(),
+}
+#: The cells, those that warm up (scanpy compiles its search only from 8,192), the peer, and our steps.
+COMPARISONS = {
+    "flowsom": (1_000_000, 5000, flowsom_package, BESIDE_FLOWSOM),
+    "kmeans": (1_000_000, 5000, scikit_learn_kmeans, {"kmeans": clustering("kmeans", 25)}),
+    "phenograph": (20_000, 500, phenograph_package, {"phenograph": clustering("phenograph")}),
+    "umap": (100_000, 8200, scanpy_umap, {"umap": ck.tl.umap}),
+}
+
+
+def speed(names, scale, alone):
+    def timed(function, repeats):
+        function(few)
+        return seconds(function, lambda: (cells,), repeats)
+
+    print("| step | cells x 32 | seconds | peer | its seconds | ratio |\n|---|--:|--:|---|--:|--:|")
+    for name in names:
+        n_cells, n_few, peer, steps = COMPARISONS[name]
+        cells, few = mixture(n_cells // scale), mixture(n_few)
+        theirs = float("nan") if alone else timed(peer, 1)
+        for step, function in steps.items():
+            ours = timed(function, 2)
+            beside = f"{peer.__name__.replace('_', ' ')} | {theirs:.3g} | {theirs / ours:.1f}"
+            print(f"| {step} | {cells.n_obs:,} | {ours:.2g} | {beside} |", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {"accuracy", "speed"} & set(sys.argv) or {"accuracy", "speed"}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"among accuracy, speed, {', '.join(COMPARISONS)}")
+    parser.add_argument("--tenth", action="store_true")
+    parser.add_argument("--alone", action="store_true")
+    options = parser.parse_args()
+    parts = options.parts or ["accuracy", "speed"]
+    if unknown := set(parts) - {"accuracy", "speed", *COMPARISONS}:
+        parser.error(f"there is no part {min(unknown)}")
     if "accuracy" in parts:
         accuracy()
-    if "speed" in parts:
-        speed(10 if "--tenth" in sys.argv else 1)
+    if names := [name for name in COMPARISONS if name in parts] or list(COMPARISONS) * ("speed" in parts):
+        speed(names, 10 if options.tenth else 1, options.alone)
