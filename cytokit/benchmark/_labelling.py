@@ -70,7 +70,7 @@ def labelling(
     label_key: str,
     *,
     methods: Sequence[Any] | Mapping[str, Any] | None = None,
-    hold_out: str = schema.SAMPLE,
+    hold_out_key: str = schema.SAMPLE,
     n_folds: int = 5,
     marker_table: Table | None = None,
     reference: AnnData | None = None,
@@ -94,7 +94,7 @@ def labelling(
         Their true populations.
     methods
         Names or configured estimators, or a dict of them by title. By default, all that can run.
-    hold_out
+    hold_out_key
         The column whose groups are held out whole, such as a donor or a centre.
     n_folds
         The most folds. If there are more groups, a fold holds several.
@@ -112,7 +112,9 @@ def labelling(
     The scores by fold and by population, and the confusions.
     """
     gated = ~adapter.categorical(adata, label_key).isna()
-    groups = adapter.samples(adata) if hold_out == schema.SAMPLE else adapter.categorical(adata, hold_out)
+    groups = (
+        adapter.samples(adata) if hold_out_key == schema.SAMPLE else adapter.categorical(adata, hold_out_key)
+    )
     names = list(groups[gated].remove_unused_categories().categories)
     if not names or n_folds < 1:
         raise InputError(
@@ -139,7 +141,7 @@ def labelling(
     chosen = _by_title(
         [name for task in runners for name in task.METHODS] or [None] if methods is None else methods
     )
-    tasks = {title: _task(method, runners, hold_out) for title, method in chosen.items()}
+    tasks = {title: _task(method, runners, hold_out_key) for title, method in chosen.items()}
 
     rows, confusions = [], dict.fromkeys(chosen, pd.DataFrame())
     for fold in progress(folds, "Comparing methods", unit="fold"):
@@ -172,10 +174,10 @@ def _by_title(methods: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     return dict(zip(titles, listed, strict=True))
 
 
-def _task(method: Any, runners: Mapping[Any, Any], hold_out: str) -> Any:
+def _task(method: Any, runners: Mapping[Any, Any], hold_out_key: str) -> Any:
     """Find the package that a method belongs to, and check that it has what it needs."""
     needs = {
-        autogate: f"gated cells in two groups of {hold_out!r} at the least: one to learn from, one to test",
+        autogate: f"gated cells in two groups of {hold_out_key!r} or more: one to learn from, one to test",
         annotate: "marker_table=",
         transfer: "reference=",
     }

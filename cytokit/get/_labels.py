@@ -48,22 +48,22 @@ def marker_matches(adata: AnnData, key: str = "cell_type") -> pd.DataFrame:
     return kept_model(adata, key).matches
 
 
-def confusion(adata: AnnData, truth: str, found: str) -> pd.DataFrame:
+def confusion(adata: AnnData, label_key: str, key: str) -> pd.DataFrame:
     """Count how the cells of each true population were labelled. Cells without a true label are left out.
 
     Parameters
     ----------
     adata
         Cells or supercells.
-    truth, found
-        Two columns of labels.
+    label_key, key
+        The columns of true labels and of those that were given.
 
     Returns
     -------
     Cells, as true populations x labels. Labels that are true populations come first and in the same order,
     and ``"(unknown)"`` last.
     """
-    rows, columns = adapter.categorical(adata, truth), adapter.categorical(adata, found)
+    rows, columns = adapter.categorical(adata, label_key), adapter.categorical(adata, key)
     names = [*columns.categories, UNKNOWN]
     codes = np.where(columns.codes < 0, len(names) - 1, columns.codes.astype(int))
     counts = contingency(rows.codes, codes, adapter.weights(adata), max(len(rows.categories), len(names)))
@@ -72,4 +72,4 @@ def confusion(adata: AnnData, truth: str, found: str) -> pd.DataFrame:
     others = [name for name in names[:-1] if name not in table.index and table[name].any()]
     others.sort(key=lambda name: table[name].argmax())  # beside the population that they mostly hold
     shared = [name for name in table.index if name in names]
-    return table[[*shared, *others, UNKNOWN]].rename_axis(index=truth, columns=found)
+    return table[[*shared, *others, UNKNOWN]].rename_axis(index=label_key, columns=key)

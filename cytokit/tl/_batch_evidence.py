@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, layers, provenance, schema
+from cytokit._core import adapter, colours, layers, provenance, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing
 from cytokit._core.log import logger
@@ -43,7 +43,7 @@ class BatchEvidence:
     densities
         Each marker's density in each ``batch`` at each ``stage``.
     batch_key, colours
-        The column of batches, and the colours that scanpy keeps for it, if any.
+        The column of batches, and the colour of each.
     """
 
     emd: pd.DataFrame
@@ -132,11 +132,8 @@ def evaluate_batch_correction(
     if layer is None or corrected_layer not in adata.layers:
         raise InputError("Run ck.pp.correct_batch first, or name two layers as layer= and corrected_layer=.")
     rows = np.arange(adata.n_obs)[adapter.mask_rows(adata, mask_obs)]
-    batches, weights, seed = (
-        read_batches(adata, batch_key, rows),
-        adapter.weights(adata)[rows],
-        resolve_seed(rng),
-    )
+    batches, weights = read_batches(adata, batch_key, rows), adapter.weights(adata)[rows]
+    seed = resolve_seed(rng)
     if len(batches.categories) < 2:
         raise InputError(f"There must be two batches to compare, but there is {listing(batches.categories)}.")
     columns = adapter.marker_columns(adata, markers, schema.MARKER_ROLES)
@@ -157,19 +154,9 @@ def evaluate_batch_correction(
         emd, by_marker, overall = _measure(cells, labels, is_type | ~is_type.any(), seed)
         densities = {stage: marker_densities(cells, groupby="batch", layer=stage) for stage in STAGES}
         mds = _sample_places(draw(samples, _CELLS_PER_SAMPLE)[0])
-    colours = zip(
-        adapter.categorical(adata, batch_key).categories,
-        adata.uns.get(f"{batch_key}_colors", ()),
-        strict=False,
-    )
+    curves = pd.concat(densities, names=["stage"]).reset_index()
     evidence = BatchEvidence(
-        emd,
-        by_marker,
-        overall,
-        mds,
-        pd.concat(densities, names=["stage"]).reset_index(),
-        batch_key,
-        dict(colours),
+        emd, by_marker, overall, mds, curves, batch_key, colours.label_colours(adata, batch_key)
     )
     if evidence.worse:
         logger.warning("The batches are further apart than before in %s.", listing(evidence.worse))

@@ -31,7 +31,7 @@ def test_all_three_tasks_are_compared_under_common_names():
         planted_cells(),
         "truth",
         methods=["lda", "signs", "profiles"],
-        hold_out="batch",
+        hold_out_key="batch",
         marker_table=TABLE,
         reference=planted_citeseq(),
         reference_key="cell_type",

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import cytokit as ck
+from cytokit.methods.batch.cell_size import _in_main_population
 
 SLOPE = 0.004
 
@@ -39,6 +40,15 @@ def test_trend_goes_and_the_stain_stays(cells, tmp_path):
     cells.write_h5ad(tmp_path / "cells.h5ad")
     slopes = anndata.read_h5ad(tmp_path / "cells.h5ad").uns["cytokit"]["size_slopes"]
     np.testing.assert_allclose(slopes["slope"], [SLOPE, 0, SLOPE, 0], atol=3e-4)
+
+
+def test_main_population_is_the_true_ellipse_despite_a_second_one():
+    rng, spread = np.random.default_rng(0), np.array([[3.0, 2], [0, 1]])
+    white = rng.normal(size=(5000, 2))
+    scatter = np.vstack([white @ spread, rng.normal([-15, 5], 2, (2000, 2))])
+    inside = _in_main_population(scatter, 1, rng)
+    assert (inside[:5000] == (np.linalg.norm(white, axis=1) <= 1)).mean() > 0.95
+    assert not inside[5000:].any()
 
 
 def test_control_gives_the_slopes_and_batch_correction_follows(cells):

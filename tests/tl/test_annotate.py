@@ -28,6 +28,26 @@ def test_a_population_without_a_row_is_unknown(cells, method):
     assert agreement(cells[~left_out], "cell_type") > 0.98
 
 
+def test_a_dim_second_mode_against_a_sign_is_unknown_but_a_dim_population_is_not():
+    cells = planted_cells(1500)
+    cd4 = (cells.obs["truth"] == "CD4 T").to_numpy()
+    for shifted, unknown in (cd4 & (np.arange(cells.n_obs) % 3 == 0), 1), (cd4, 0):
+        changed = cells.copy()
+        changed.X[shifted, 2] += 2.2
+        ck.tl.annotate(changed, TABLE)
+        assert changed.obs["cell_type"][shifted].isna().mean() == pytest.approx(unknown, abs=0.2)
+        assert agreement(changed[~shifted], "cell_type") > 0.99
+
+
+@pytest.mark.parametrize(
+    ("method", "option"),
+    [(ck.methods.annotate.Mondrian, "n_chains"), (ck.methods.autogate.GateForest, "n_trees")],
+)
+def test_a_count_below_one_is_named(method, option):
+    with pytest.raises(ck.InputError, match=option):
+        method(**{option: 0})
+
+
 @pytest.mark.parametrize("n_present", [0, 12])
 def test_a_marker_that_few_cells_or_none_have_is_not_split_within_its_noise(n_present):
     cells = planted_cells(1500)

@@ -1,7 +1,7 @@
 """ACDC: landmarks from the marker table, then random walks from each cell to them."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -139,13 +139,12 @@ def _two_gaussians(values: np.ndarray, weights: np.ndarray, rng: np.random.Gener
 
 def first_arrivals(cells: np.ndarray, landmarks: np.ndarray, types: np.ndarray, k: int) -> np.ndarray:
     """Give the chance that a walk from each cell first meets a landmark of each type (one-hot ``types``)."""
-    from scipy.sparse import csr_array, diags_array
+    from scipy.sparse import diags_array
     from scipy.sparse.linalg import cg
 
     n = len(cells)
     near = nearest_neighbours(np.vstack([cells, landmarks]), k)[0]
-    starts = np.arange(len(near) + 1) * near.shape[1]
-    links: Any = csr_array((np.ones(near.size), near.ravel(), starts), (len(near),) * 2)
+    links = neighbour_graph(near, np.ones(near.shape))
     links = (links + links.T)[:n]
     degrees = np.maximum(links.sum(axis=1), 1)
     laplacian, jacobi = (diags_array(degrees) - links[:, :n]).tocsr(), diags_array(1 / degrees)

@@ -61,9 +61,8 @@ class MondrianTree(Storable):
 
     def membership(self, columns: np.ndarray, cuts: np.ndarray) -> np.ndarray:
         """Tell which cells are in each leaf, as leaves x cells, from their values on each cut's marker."""
-        return self.sides @ (columns >= cuts[:, None]).astype(np.float32) == (self.sides > 0).sum(
-            1, keepdims=True
-        )
+        above = (columns >= cuts[:, None]).astype(np.float32)
+        return self.sides @ above == (self.sides > 0).sum(axis=1, keepdims=True)
 
 
 @dataclass(kw_only=True)

@@ -20,6 +20,7 @@ from cytokit.methods.blocks.labelling import (
     weights_or_ones,
 )
 from cytokit.methods.blocks.levels import negative_and_positive
+from cytokit.methods.blocks.ranges import fewest_strangers, valley_beyond
 
 _FIRST_CUT = 0.4
 #: How gradually a cell goes from negative to positive around a cut.
@@ -37,7 +38,8 @@ class SignedMixture(Labeller):
     """A Gaussian mixture whose populations are held to their rows' signs, with cuts that are learnt too.
 
     Each round gives cells to the rows by their signs and by the Gaussians so far, refits those, and moves
-    each marker's cut to between the populations that have it and those that lack it.
+    each marker's cut to between the populations that have it and those that lack it. Cells that form a
+    second mode on the wrong side of a cut are a population that the table lacks, and are unknown.
 
     Parameters
     ----------
@@ -59,21 +61,34 @@ class SignedMixture(Labeller):
 
     def fit(self, values: np.ndarray, table: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         """Fit to cells, given populations x markers of +1, -1 and 0."""
-        cells = values[typical_rows(weights_or_ones(values, sample_weight), self.max_cells, self._rng())]
+        rows = typical_rows(weights_or_ones(values, sample_weight), self.max_cells, self._rng())
+        cells = values[rows]
         low, high, _ = negative_and_positive(cells)
         self.low_, self.span_ = low.astype(np.float32), _with_least_span(high - low).astype(np.float32)
         self.table_, self.cuts_ = table.astype(np.float32), np.full(len(low), _FIRST_CUT, np.float32)
         cells = self._scaled(cells)
         # At first, a cell that fits two rows goes to the one that says more.
         logits = np.log(2) * np.abs(self.table_).sum(axis=1)
-        for _ in range(max(self.rounds, 1)):
+        for _ in range(self.rounds):
             labels = (logits + self._agreement(cells)).argmax(axis=1)
             fitting = self._contradiction(cells, labels).max(axis=1) < _LEEWAY
             self._refit(cells[fitting], labels[fitting])
             logits = np.concatenate(
                 [self._logits(cells[at : at + 4096]) for at in range(0, len(cells), 4096)]
             )
+        distinct = np.unique(rows, return_index=True)[1]  # one supercell, drawn often, is no mode
+        self.valleys_ = self._find_valleys(cells[distinct], logits[distinct].argmax(axis=1))
         return self
+
+    def _find_valleys(self, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Give, by population and marker, the contradiction at which a second mode begins, or infinity."""
+        valleys = np.full(self.table_.shape, np.inf, np.float32)
+        contradictions = self._contradiction(cells, labels)
+        for label in np.unique(labels):
+            own = contradictions[labels == label]
+            for marker in np.flatnonzero((own > 0).sum(axis=0) >= fewest_strangers(len(own))):
+                valleys[label, marker] = valley_beyond(own[:, marker], 0, _LEAST_SD)
+        return valleys
 
     def _refit(self, cells: np.ndarray, labels: np.ndarray) -> None:
         sizes = np.bincount(labels, minlength=len(self.table_))
@@ -81,9 +96,8 @@ class SignedMixture(Labeller):
         imagined = np.where(self.table_ == 0, _FIRST_CUT, self.table_ > 0)
         totals = np.eye(len(sizes), dtype=np.float32)[labels].T @ cells
         self.means_ = (totals + imagined) / (sizes + 1)[:, None]
-        self.covariances_ = class_covariances(cells, labels, self.means_) + _LEAST_SD**2 * np.eye(
-            cells.shape[1]
-        )
+        least = _LEAST_SD**2 * np.eye(cells.shape[1])
+        self.covariances_ = class_covariances(cells, labels, self.means_) + least
         self.log_shares_ = np.log((sizes + 1) / (sizes + 1).sum()).astype(np.float32)
 
         sides = np.array([self.table_ < 0, self.table_ > 0]) * np.sqrt(sizes)[:, None]
@@ -95,13 +109,15 @@ class SignedMixture(Labeller):
 
     def _label(self, values: np.ndarray, weights: np.ndarray) -> Labels:
         usual = _USUAL_SDS * np.sqrt(self.covariances_.diagonal(axis1=1, axis2=2), dtype=np.float32)
+        valleys = getattr(self, "valleys_", np.full_like(self.table_, np.inf))  # older saved fits have none
 
         def label(chunk: np.ndarray) -> Labels:
             cells = self._scaled(chunk)
             labels, scores = likeliest(softmax(self._logits(cells)))
             # Tables are rough: a population that is itself dim for a "negative" marker keeps its cells.
             unusual = np.abs(cells - self.means_[labels]) > usual[labels]
-            strangers = (unusual & (self._contradiction(cells, labels) > self.tolerance)).any(axis=1)
+            wrong = self._contradiction(cells, labels)
+            strangers = (unusual & (wrong > self.tolerance) | (wrong > valleys[labels])).any(axis=1)
             labels[strangers], scores[strangers] = UNKNOWN, 0
             return labels, scores
 

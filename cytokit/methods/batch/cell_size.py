@@ -1,7 +1,5 @@
 """The part of fluorescence that grows with cell size (Hahne et al. 2006, Genome Biol 7:R77)."""
 
-import warnings
-
 import numpy as np
 
 from cytokit.methods.batch.base import thin
@@ -10,6 +8,9 @@ from cytokit.methods.batch.base import thin
 MIN_CELLS = 30
 _GATE_CELLS, _FIT_CELLS = 500, 20_000
 _BIWEIGHT = 4.685
+_STARTS, _STEPS = 30, 8
+#: The median and the 97.5% point of a 2-D Gaussian's squared distance, and the variance within the latter.
+_MEDIAN, _OUTLYING, _VARIANCE_WITHIN = 1.3863, 7.3778, 0.9054
 
 
 def size_trend(
@@ -29,33 +30,46 @@ def size_trend(
 
 
 def _in_main_population(scatter: np.ndarray, radius: float, rng: np.random.Generator) -> np.ndarray:
-    """Mark the cells within a Mahalanobis radius of the densest half, by minimum covariance determinant."""
-    from sklearn.covariance import MinCovDet
+    """Mark the cells within a Mahalanobis radius of the densest half.
 
-    standard = (scatter - scatter.mean(axis=0)) / np.maximum(scatter.std(axis=0), 1e-30)
-    try:
-        # Channels piled up at a limit draw warnings, and fail if they hold most cells.
-        with warnings.catch_warnings(action="ignore"):
-            gate = MinCovDet(random_state=int(rng.integers(2**31))).fit(
-                rng.permutation(standard)[:_GATE_CELLS]
-            )
-    except ValueError:
-        return np.zeros(len(scatter), bool)
-    return gate.mahalanobis(standard) <= radius**2
+    That is the reweighted minimum covariance determinant (Rousseeuw & Van Driessen 1999), all starts at once.
+    """
+    standard = (scatter - scatter.mean(axis=0, dtype=float)) / np.maximum(scatter.std(axis=0), 1e-30)
+    cells = standard[rng.permutation(len(standard))[:_GATE_CELLS]]
+    distances, count = rng.random((_STARTS, len(cells))), 3
+    for _ in range(_STEPS):
+        kept = distances <= np.sort(distances)[:, count - 1, None]
+        distances, determinants = _mahalanobis(cells, cells, kept)
+        count = (len(cells) + 4) // 2
+    best = distances[determinants.argmin()]
+    kept = best <= np.median(best) * _OUTLYING / _MEDIAN
+    return _mahalanobis(standard, cells, kept[None])[0][0] * _VARIANCE_WITHIN <= radius**2
+
+
+def _mahalanobis(points: np.ndarray, cells: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the squared distances of 2-D points from each subset of cells, and the subsets' determinants."""
+    shares, (x, y) = kept / kept.sum(axis=1, keepdims=True), cells.T
+    mean_x, mean_y, xx, xy, yy = (np.array([x, y, x * x, x * y, y * y]) @ shares.T)[..., None]
+    # A channel that is piled up at its limit has no variance of its own.
+    xx, xy, yy = xx - mean_x**2 + 1e-9, xy - mean_x * mean_y, yy - mean_y**2 + 1e-9
+    x, y, determinants = points[:, 0] - mean_x, points[:, 1] - mean_y, xx * yy - xy**2
+    return (x * (yy * x - 2 * xy * y) + xx * y * y) / determinants, determinants
 
 
 def _robust_slopes(sizes: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Regress each marker on size with Tukey's biweight, so that stained cells do not drive the slope."""
-    columns = values.T.astype(np.float64, order="C")
-    residuals, slopes = columns - np.median(columns, axis=1, keepdims=True), np.zeros(len(columns))
+    unit, middle = sizes.std(), [(len(sizes) - 1) // 2, len(sizes) // 2]
+    powers = np.vander(sizes / unit, 3, increasing=True).astype(np.float32)
+    residuals, slopes = np.array(values.T, np.float32, order="C"), np.zeros(values.shape[1])
+    residuals -= np.sort(residuals)[:, middle].mean(axis=1, keepdims=True)
     for _ in range(30):
-        scale = np.maximum(np.median(np.abs(residuals), axis=1, keepdims=True) / 0.6745, 1e-12)
-        weights = np.maximum(1 - (residuals / (_BIWEIGHT * scale)) ** 2, 0) ** 2
-        weights /= weights.sum(axis=1, keepdims=True)
-        away = sizes - (weights @ sizes)[:, None]
-        before = slopes
-        slopes = (weights * away * columns).sum(axis=1) / np.maximum((weights * away**2).sum(axis=1), 1e-30)
-        residuals = columns - (weights * columns).sum(axis=1, keepdims=True) - slopes[:, None] * away
-        if (np.abs(slopes - before) * sizes.std() <= 1e-4 * scale[:, 0]).all():
+        misses = np.abs(residuals)
+        scale = np.maximum(np.sort(misses)[:, middle].mean(axis=1) / 0.6745, 1e-12)
+        weights = (1 - np.minimum(misses / (_BIWEIGHT * scale[:, None]), 1) ** 2) ** 2
+        (total, x, xx), (y, xy) = (weights @ powers).T, ((weights * residuals) @ powers[:, :2]).T
+        step = (total * xy - x * y) / np.maximum(total * xx - x**2, 1e-6 * total**2)
+        residuals -= np.column_stack([(y - step * x) / total, step]) @ powers[:, :2].T
+        slopes += step
+        if (np.abs(step) <= 1e-4 * scale).all():
             break
-    return slopes
+    return slopes / unit

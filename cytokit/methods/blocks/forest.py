@@ -130,12 +130,8 @@ def _grow(
                 rows[at], rows[middle] = rows[middle], row
                 middle += bins[marker, row] <= nodes[node, 4]
             nodes[node, 2] = size
-            nodes[size, 0], nodes[size, 1], nodes[size + 1, 0], nodes[size + 1, 1] = (
-                start,
-                middle,
-                middle,
-                stop,
-            )
+            nodes[size, 0], nodes[size, 1] = start, middle
+            nodes[size + 1, 0], nodes[size + 1, 1] = middle, stop
             size += 2
         node += 1
     return size

@@ -1,7 +1,7 @@
 """What the methods that name cells have in common."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from cytokit._core.method import Method
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.sampling import draw_cells
+from cytokit.methods.cluster.base import require_count
 
 UNKNOWN = -1
 
@@ -24,6 +25,11 @@ class Labeller(Method):
     per_sample: ClassVar[bool] = False
 
     random_state: int | None = None
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            if option.type is int:
+                require_count(option.name, getattr(self, option.name))
 
     def label(self, values: np.ndarray, sample_weight: np.ndarray | None = None) -> Labels:
         """Give each cell's population number, -1 if it is unknown, and a confidence between 0 and 1."""

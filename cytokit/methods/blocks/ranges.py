@@ -69,14 +69,14 @@ class Ranges(Storable):
         drifted = np.maximum(edges, edges + outward * ((self.edges - offset) / slope - self.edges))
         limits = drifted + _CELL_GAP * tails
         for label in np.flatnonzero(sizes):
-            cells, fewest = outward * values[labels == label], 5 + 0.01 * sizes[label]
+            cells, fewest = outward * values[labels == label], fewest_strangers(sizes[label])
             past = (cells - drifted[:, None, label]) / tails[:, None, label]
             breached = (past > _GROUP_GAP).sum(axis=1) >= np.maximum((past > 0).sum(axis=1) / 2, fewest)
             limits[:, label] = np.where(breached, drifted[:, label], limits[:, label])
             strays = (cells > edges[:, None, label] + self.noise / 2).sum(axis=1)
             for side, marker in np.argwhere((strays >= fewest) & ~breached):
                 at = side, label, marker
-                valley = _valley(cells[side, :, marker], edges[at], self.noise[marker] + blur)
+                valley = valley_beyond(cells[side, :, marker], edges[at], self.noise[marker] + blur)
                 limits[at] = min(limits[at], valley)
         limits *= outward
         limits[0, self.negative] = -np.inf
@@ -113,7 +113,12 @@ def _class_quantiles(
     return quantiles, sizes
 
 
-def _valley(cells: np.ndarray, edge: float, noise: float) -> float:
+def fewest_strangers(n_cells: int) -> float:
+    """Give how many of a population's cells must stray before they are taken for a group of their own."""
+    return 5 + 0.01 * n_cells
+
+
+def valley_beyond(cells: np.ndarray, edge: float, noise: float) -> float:
     """Find where to part a second mode beyond ``edge`` from the cells within; infinity if there is none."""
     ordered = np.sort(cells)
     n_home = np.searchsorted(ordered, edge)

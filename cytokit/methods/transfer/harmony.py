@@ -50,7 +50,6 @@ class HarmonyNeighbours(Integration):
         reference, cells = np.split(corrected, [len(self.reference_)])
         near = self.labels_[nearest_neighbours(reference, max(self.n_neighbours, _WITNESSES), cells)[0]]
         votes = near[:, : self.n_neighbours]
-        labels = group_majority(votes.ravel(), np.repeat(np.arange(len(cells)), votes.shape[1]), len(cells))[
-            0
-        ]
+        voters = np.repeat(np.arange(len(cells)), votes.shape[1])
+        labels, _ = group_majority(votes.ravel(), voters, len(cells))
         return labels.astype(np.int32), (near == labels[:, None]).mean(axis=1, dtype=np.float32)

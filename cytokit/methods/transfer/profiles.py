@@ -73,15 +73,13 @@ class ProfileTransfer(Labeller):
     ) -> Self:
         """Learn from the reference's antibody counts and population numbers, and from cytometry ``cells``."""
         rng = self._rng()
-        cells = np.asarray(cells, np.float32)[
-            typical_rows(weights_or_ones(cells, sample_weight), _MOST_CELLS, rng)
-        ]
-        jobs = zip(self.n_groups, rng.spawn(len(self.n_groups)), strict=True)
-        self.centres_, members = zip(
-            *map_threads(lambda job: kmeans(cells, *job, max_iter=15), jobs), strict=True
-        )
+        rows = typical_rows(weights_or_ones(cells, sample_weight), _MOST_CELLS, rng)
+        cells = np.asarray(cells, np.float32)[rows]
+        jobs = zip(np.atleast_1d(self.n_groups), rng.spawn(np.size(self.n_groups)), strict=True)
+        groupings = map_threads(lambda job: kmeans(cells, *job, max_iter=15), jobs)
+        self.centres_ = [centres for centres, _ in groupings]
         sizes = np.concatenate(
-            [np.bincount(m, minlength=len(c)) for c, m in zip(self.centres_, members, strict=True)]
+            [np.bincount(members, minlength=len(centres)) for centres, members in groupings]
         )
 
         low, high, bright = negative_and_positive(cells)
@@ -93,9 +91,7 @@ class ProfileTransfer(Labeller):
         for _ in range(self.rounds):
             # A group that was strange at the start stays out of the fit, or the curves would bend to it.
             trust = 1 / (1 + (np.maximum(np.linalg.norm(misfits, axis=1), first) / _STRANGE) ** 12)
-            model.refit(
-                groups, chances, np.sqrt(sizes) * trust
-            )  # large populations must not drown small ones
+            model.refit(groups, chances, np.sqrt(sizes) * trust)  # large groups must not drown small ones
             chances, misfits = model.assign(groups)
         # A marker on which most groups miss says little about any one of them.
         misfit = np.linalg.norm(misfits / np.maximum(2 * np.median(misfits, axis=0), 1), axis=1)
@@ -163,9 +159,8 @@ class _Profiles:
         design = np.concatenate([np.ones_like(self.basis[..., :1]), self.basis], axis=2)
         ridge = 5e-4 * np.eye(design.shape[2])
         normal = np.einsum("k,kja,kjb->jab", shares, design, design) + ridge
-        terms = np.linalg.solve(normal, (np.einsum("kj,kja->ja", totals, design) + ridge[1])[..., None])[
-            ..., 0
-        ]
+        targets = np.einsum("kj,kja->ja", totals, design) + ridge[1]
+        terms = np.linalg.solve(normal, targets[..., None])[..., 0]
         slopes = np.clip(terms[:, 1:].cumsum(axis=1), 0, 2)
         curves = np.einsum("kja,ja->kj", self.basis, np.diff(slopes, axis=1, prepend=0))
         self.means, self.gain = curves + totals.sum(axis=0) - shares @ curves, slopes[:, 1]

@@ -78,16 +78,11 @@ def correct_cell_size(
     if control is not None and control not in cells.by_sample:
         raise missing("sample", control, cells.by_sample)
 
-    work = {
-        name: (cells.values[rows], light[rows], cells.weights[rows]) for name, rows in cells.by_sample.items()
-    }
-    trends = map_samples(
-        lambda name, parts: size_trend(*parts, radius, np.random.default_rng(sample_seed(seed, name))),
-        work,
-        size=lambda parts: len(parts[0]),
-        title="Cell size",
-        n_jobs=n_jobs,
-    )
+    def trend(name: str, rows: np.ndarray | slice) -> tuple[np.ndarray | None, float]:
+        own = np.random.default_rng(sample_seed(seed, name))
+        return size_trend(cells.values[rows], light[rows], cells.weights[rows], radius, own)
+
+    trends = map_samples(trend, cells.by_sample, size=adapter.count_rows, title="Cell size", n_jobs=n_jobs)
     corrected, slopes = cells.values.copy(), {}
     for name, rows in cells.by_sample.items():
         if (slope := trends[control or name][0]) is not None:

@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, provenance
+from cytokit._core import adapter, colours, provenance
 from cytokit._core.adapter import Mask, Selection
 from cytokit._core.errors import InputError, listing
 from cytokit._core.labellings import LabelModel, has_model, keep_model
@@ -85,15 +86,15 @@ def write_labels(
     if key in adata.obs and not has_model(adata, key):
         adata.obs[f"{key}_previous"] = adata.obs[key]
         logger.info("The obs[%r] that was there is now obs[%r]", key, f"{key}_previous")
-    adata.obs[key] = cells.labels(codes, model.populations)
+    colours.write_labels(adata, key, cells.labels(codes, model.populations))
     adata.obs[f"{key}_score"] = cells.spread(scores, np.nan)
-    adata.uns.pop(f"{key}_colors", None)
     keep_model(adata, key, model)
 
     shares = np.bincount(codes + 1, cells.weights, len(model.populations) + 1) / cells.weights.sum()
     if len(absent := model.populations[shares[1:] == 0]):
         # An atlas is expected to hold populations that a sample lacks; a typed table is not.
         (logger.warning if step == "annotate" else logger.info)("No cell was given to %s", listing(absent, 5))
+    dropped = model.matches[model.matches["match"] == "dropped"]
     provenance.record(
         adata,
         f"{step}:{key}",
@@ -101,10 +102,7 @@ def write_labels(
         f"obs[{key!r}]; {shares[0]:.1%} of the cells are unknown",
         **describe(model.estimator),
         markers=cells.markers,
-        dropped_markers=model.matches.query("match == 'dropped'")[["marker", "reference"]]
-        .stack()
-        .dropna()
-        .tolist(),
+        dropped_markers=[name for name in dropped[["marker", "reference"]].to_numpy().flat if pd.notna(name)],
         populations=model.populations,
         unknown=shares[0],
         **params,
