@@ -25,7 +25,7 @@ class Comparison:
 
 
 def check_design(
-    samples: pd.DataFrame, design: str, contrast: Contrast, *, block: str | None = None
+    sheet: pd.DataFrame, design: str, contrast: Contrast, *, block: str | None = None
 ) -> "Design":
     """Check a design and a contrast against a table with a row per sample, indexed by the samples' names.
 
@@ -39,7 +39,7 @@ def check_design(
     The :class:`Design`. One that cannot be tested raises :class:`cytokit.InputError`, which names the
     columns and levels at fault.
     """
-    return Design(samples, parse_formula(design, samples.columns, block), contrast)
+    return Design(sheet, parse_formula(design, sheet.columns, block), contrast)
 
 
 class Design:

@@ -8,6 +8,7 @@ from cytokit._core.errors import InputError, listing, missing
 
 EXAMPLE = "'~ patient + condition'"
 _BLOCK = re.compile(r"\+?\s*\(\s*1\s*\|\s*`?([^()`]+?)`?\s*\)")
+_PLAIN_SUM = re.compile(r"\s*~\s*[A-Za-z]\w*(\s*\+\s*[A-Za-z]\w*)*\s*")
 _AS_LABELS = re.compile(r"(?:C|factor|as\.factor)\(`?([^`,()]+)`?(?:,.*)?\)")
 _NAMES = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`|(?<![\w.])([^\W\d]\w*)(?![\w.(=])""")
 
@@ -65,33 +66,13 @@ def spell(term: Term) -> str:
 
 def parse_formula(text: str, available: Iterable[object], block: str | None = None) -> Formula:
     """Read a formula over the ``available`` columns, with a block given in it or beside it."""
-    import formulaic
-
     if not isinstance(text, str):
         raise InputError(f"The design must be a formula such as {EXAMPLE}, not a {type(text).__name__}.")
     columns = [name for name in available if isinstance(name, str)]
     blocks = sorted({*_BLOCK.findall(text), *([block] if block else [])})
     if len(blocks) > 1:
         raise InputError(f"A design can have one block, not {listing(blocks)}. Make the others fixed terms.")
-    try:
-        parsed = formulaic.Formula(_quote(_BLOCK.sub("", text), columns))
-    except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"Cannot read the design {text!r}. Write it like {EXAMPLE}. {reason}") from None
-    if not isinstance(parsed, formulaic.SimpleFormula):
-        raise InputError(
-            f"Cannot read the design {text!r}. Write it like {EXAMPLE}, with nothing before the '~', "
-            "and a block as '+ (1 | patient)'."
-        )
-    terms = tuple(
-        tuple(
-            _factor(factor.expr, factor.eval_method.value == "lookup", columns)
-            for factor in term.factors
-            if factor.eval_method.value != "literal"
-        )
-        for term in parsed
-    )
-    formula = Formula(terms, blocks[0] if blocks else None)
+    formula = Formula(_read_terms(text, columns), blocks[0] if blocks else None)
     for name in formula.columns:
         if name not in columns:
             raise missing("column", name, columns)
@@ -100,6 +81,33 @@ def parse_formula(text: str, available: Iterable[object], block: str | None = No
             f"{formula.block!r} is both a term of the design and its block. Keep one of the two."
         )
     return formula
+
+
+def _read_terms(text: str, columns: list[str]) -> tuple[Term, ...]:
+    fixed = _quote(_BLOCK.sub("", text), columns)
+    if _PLAIN_SUM.fullmatch(fixed):  # most designs are, and importing formulaic takes longer than a test
+        return (), *((Factor(name, (name,)),) for name in dict.fromkeys(re.findall(r"\w+", fixed)))
+
+    import formulaic
+
+    try:
+        parsed = formulaic.Formula(fixed)
+    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"Cannot read the design {text!r}. Write it like {EXAMPLE}. {reason}") from None
+    if not isinstance(parsed, formulaic.SimpleFormula):
+        raise InputError(
+            f"Cannot read the design {text!r}. Write it like {EXAMPLE}, with nothing before the '~', "
+            "and a block as '+ (1 | patient)'."
+        )
+    return tuple(
+        tuple(
+            _factor(factor.expr, factor.eval_method.value == "lookup", columns)
+            for factor in term.factors
+            if factor.eval_method.value != "literal"
+        )
+        for term in parsed
+    )
 
 
 def _quote(text: str, columns: list[str]) -> str:

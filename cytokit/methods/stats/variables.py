@@ -11,15 +11,7 @@ from cytokit.methods.stats.formula import Factor
 
 #: Words in a column's name that say what its numbers are. The last such word decides: ``patient_age``.
 INDIVIDUAL_WORDS = {
-    "pid",
-    "ptid",
-    "patient",
-    "donor",
-    "subject",
-    "participant",
-    "individual",
-    "mouse",
-    "animal",
+    *("pid", "ptid", "patient", "donor", "subject", "participant", "individual", "mouse", "animal"),
 }
 LABEL_WORDS = {
     *INDIVIDUAL_WORDS,
@@ -27,16 +19,7 @@ LABEL_WORDS = {
     *("center", "centre", "cohort", "group", "arm", "condition", "treatment", "genotype", "sex"),
 }
 QUANTITY_WORDS = {
-    "age",
-    "bmi",
-    "weight",
-    "height",
-    "dose",
-    "concentration",
-    "titer",
-    "titre",
-    "count",
-    "load",
+    *("age", "bmi", "weight", "height", "dose", "concentration", "titer", "titre", "count", "load"),
 }
 
 
@@ -120,11 +103,12 @@ def require_one_spelling(name: str, labels: pd.Categorical) -> None:
 
 def evaluate(factor: Factor, samples: pd.DataFrame) -> np.ndarray:
     """Compute a quantity or an expression in quantities, as samples x one or more columns."""
-    import formulaic
-
     numbers = pd.DataFrame({name: as_numbers(samples[name]) for name in factor.columns})
     if not factor.computed:
         return numbers.to_numpy()
+
+    import formulaic
+
     try:
         with np.errstate(all="ignore"):
             values = formulaic.model_matrix(f"0 + {{{factor.text}}}", numbers, context={}, na_action="ignore")

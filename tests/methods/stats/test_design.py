@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import cytokit as ck
 from cytokit.methods.stats import Limma, check_design
+from cytokit.methods.stats.formula import parse_formula
 
 STIM = ("condition", "stim", "ref")
 
@@ -232,3 +233,8 @@ def test_a_thousand_patients_add_no_columns():
     assert (model.matrix.shape, model.residual_df) == ((2000, 1), 999)
     with pytest.raises(ck.InputError, match="over 1,000 coefficients"):
         check_design(sheet, "~ patient * condition", STIM)
+
+
+@pytest.mark.parametrize("text", ["~ b", " ~b+a_1 ", "~ b + a_1 + b", "~ b + (1 | a_1)"])
+def test_a_plain_sum_is_read_as_formulaic_reads_it(text):
+    assert parse_formula(text, ["a_1", "b"]) == parse_formula(text.replace("~", "~ 1 + "), ["a_1", "b"])
