@@ -9,7 +9,8 @@ from anndata import AnnData
 
 from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
-from cytokit.get._stats.tally import Parent, tally
+from cytokit._core.errors import InputError
+from cytokit.get._stats.tally import Parent, Tally, tally
 
 
 def counts(adata: AnnData, groupby: str, *, parent: Parent = None, mask_obs: Mask = None) -> pd.DataFrame:
@@ -79,7 +80,8 @@ def pseudobulk(
     columns = adapter.marker_columns(adata, markers, schema.MARKER_ROLES)
     values = cells.summarise(statistic, columns, layer)
     values[min_cells > cells.counts.T] = np.nan
-    rows = pd.MultiIndex.from_product([cells.populations, cells.samples])
+    levels, codes = [cells.populations, cells.samples], np.indices(values.shape[:2]).reshape(2, -1)
+    rows = pd.MultiIndex(levels, codes, names=[level.name for level in levels], verify_integrity=False)
     return pd.DataFrame(values.reshape(len(rows), -1), rows, adata.var_names[columns].rename("marker"))
 
 
@@ -112,11 +114,15 @@ def population_summary(
     parents, or in several columns, is written with its parent, as ``CD4 T/Ki67+``, or its column.
     """
     keys = [groupby] if isinstance(groupby, str) else list(groupby)
+    if not keys:
+        raise InputError("groupby is empty. Name at least one obs column of populations.")
     if statistics is None:
         statistics = ["mean"] if (adapter.weights(adata) != 1).any() else ["median", "sd"]
     wanted: Sequence[str] = [statistics] if isinstance(statistics, str) else statistics
     columns = adapter.marker_columns(adata, markers, schema.MARKER_ROLES) if wanted else np.empty(0, int)
-    table: dict[str, np.ndarray] = {}
+    marked = [f"{statistic} {marker}" for statistic in wanted for marker in adata.var_names[columns]]
+    tables: list[pd.DataFrame] = []
+    taken: set[str] = set()
     for key, parent_key in zip(keys, [None, *keys], strict=False):
         parents = tally(adata, _layer_above(adata, key) or parent_key, mask_obs)
         labels, parent_of = _under_parents(
@@ -124,21 +130,27 @@ def population_summary(
         )
         cells = tally(adata, labels, mask_obs)
         wholes = np.column_stack([parents.counts, cells.totals])[:, parent_of]
-        measures = {
-            "count": _whole(cells.counts),
-            "% of parent": 100 * cells.counts / np.where(wholes > 0, wholes, np.nan),
-            "% of total": 100 * cells.frequencies,
-        }
-        for statistic in wanted:
-            by_marker = zip(
-                adata.var_names[columns], cells.summarise(statistic, columns, layer).T, strict=True
-            )
-            measures |= {f"{statistic} {marker}": values for marker, values in by_marker}
-        for at, population in enumerate(cells.populations):
-            name = f"{key}: {population}" if f"{population} | count" in table else population
-            table |= {f"{name} | {measure}": values[:, at] for measure, values in measures.items()}
+        shares = cells.counts / np.where(wholes > 0, wholes, np.nan), cells.frequencies
+        summaries = [cells.summarise(statistic, columns, layer).swapaxes(0, 1) for statistic in wanted]
+        names = [f"{key}: {name}" if name in taken else name for name in cells.populations]
+        taken.update(names)
+        values = np.dstack([100 * np.dstack(shares), *summaries])
+        tables.append(_wide(cells, names, ["% of parent", "% of total", *marked], values))
     sheet = adapter.sample_table(adata).drop(columns=keys, errors="ignore")
-    return pd.concat([sheet.loc[cells.samples], pd.DataFrame(table, cells.samples)], axis=1)
+    return pd.concat([sheet.loc[cells.samples], *tables], axis=1)
+
+
+def _wide(cells: Tally, names: list[str], measures: list[str], values: np.ndarray) -> pd.DataFrame:
+    """Lay samples x populations x measures side by side, with each population's whole count first."""
+    count_titles = [f"{name} | count" for name in names]
+    titles = [f"{name} | {measure}" for name in names for measure in measures]
+    parts = (
+        pd.DataFrame(_whole(cells.counts), cells.samples, count_titles),
+        pd.DataFrame(values.reshape(len(values), -1), cells.samples, titles),
+    )
+    population = np.arange(len(names))
+    order = np.argsort(np.append(population, population.repeat(len(measures))), kind="stable")
+    return pd.concat(parts, axis=1).iloc[:, order]
 
 
 def _layer_above(adata: AnnData, key: str) -> str | None:
@@ -153,7 +165,7 @@ def _under_parents(
     """Split each population by its parents, and give each part's parent; -1 stands for all cells."""
     n_parents = len(parents) + 1
     pairs = np.where(labels.codes < 0, -1, labels.codes.astype(np.intp) * n_parents + parent_of + 1)
-    found = np.unique(pairs[pairs >= 0])
+    found = np.setdiff1d(pd.unique(pairs), [-1])
     child, parent = np.divmod(found, n_parents)
     shared = np.bincount(child)[child] > 1
     names = [

@@ -12,8 +12,8 @@ from anndata import AnnData
 from cytokit._core import adapter, schema
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
-from cytokit._core.parallel import map_threads
-from cytokit.methods.blocks.groups import group_means, group_quantiles, group_sizes
+from cytokit.methods.blocks.groups import group_means, group_quantiles
+from cytokit.methods.stats.spread import group_deviations
 
 #: A population's name, a column and a name, or the name of a boolean column.
 Parent: TypeAlias = str | tuple[str, str] | None
@@ -71,7 +71,8 @@ class Tally:
             raise missing("statistic", statistic, STATISTICS)
         values, n_slots = adapter.matrix(self.adata, layer), self.counts.size
         # Averaging every channel in place is quicker than first copying out the wanted ones.
-        result = group_means(values, self.slot_of, n_slots, self.weights)[:, columns]
+        means = group_means(values, self.slot_of, n_slots, self.weights)
+        result = means[:, columns]
         self._require_finite(result, columns)
         if statistic != "mean" and (self.weights != 1).any():
             logger.warning(
@@ -80,9 +81,12 @@ class Tally:
                 statistic,
             )
         if statistic == "median":
-            result = group_quantiles(values.take(columns, axis=1), self.slot_of, n_slots, 0.5, self.weights)
+            everything = np.array_equal(columns, np.arange(values.shape[1]))
+            wanted = values if everything else values.take(columns, axis=1)
+            result = group_quantiles(wanted, self.slot_of, n_slots, 0.5, self.weights)
         elif statistic == "sd":
-            result = self._deviations(values, columns, result)
+            sizes = self.counts.T.ravel()
+            result = group_deviations(values, self.slot_of, self.weights, means, sizes)[:, columns]
         return result.reshape(len(self.populations), len(self.samples), len(columns))
 
     def sheet(self, columns: Sequence[str]) -> pd.DataFrame:
@@ -114,19 +118,8 @@ class Tally:
         if self.in_parent is not None:
             slots *= self.in_parent
         weights = self.weights if schema.SUPERCELL_SIZE in self.adata.obs else None
-        return (
-            np.bincount(slots, weights, (len(self.samples) + 1) * width).reshape(-1, width)[1:].astype(float)
-        )
-
-    def _deviations(self, values: np.ndarray, columns: np.ndarray, means: np.ndarray) -> np.ndarray:
-        def squares(at: int) -> np.ndarray:
-            offsets = values[:, columns[at]] - means[:, at][self.slot_of]
-            return group_sizes(self.slot_of, len(means), self.weights * offsets**2)
-
-        df = self.counts.T.reshape(-1, 1) - 1
-        return np.sqrt(
-            np.column_stack(map_threads(squares, range(len(columns)))) / np.where(df > 0, df, np.nan)
-        )
+        table = np.bincount(slots, weights, (len(self.samples) + 1) * width)
+        return table.reshape(-1, width)[1:].astype(float)
 
     def _require_finite(self, means: np.ndarray, columns: np.ndarray) -> None:
         bad = ~np.isfinite(means) & (self.counts.T.reshape(-1, 1) > 0)
@@ -159,9 +152,8 @@ def tally(
         labels = pd.Categorical.from_codes(np.where(in_parent, labels.codes, -1), labels.categories)
         labels = labels.remove_unused_categories()
     if labels.categories.empty:
-        raise InputError(
-            f"No cell{f' of {parent!r}' if parent else ''} has a label in {groupby!r}. Label them first."
-        )
+        among = "" if parent is None else f" of {parent!r}"
+        raise InputError(f"No cell{among} has a label in {groupby!r}. Label them first.")
     names = samples.categories[present].rename(schema.SAMPLE)
     return Tally(adata, names, labels.categories.rename("population"), sample_of, labels.codes, in_parent)
 
@@ -192,12 +184,15 @@ def _labels(adata: AnnData, groupby: str | pd.Categorical | None) -> pd.Categori
 
 def _parent_mask(adata: AnnData, parent: str | tuple[str, str]) -> np.ndarray:
     """Find a population's cells, in whichever column of labels has its name."""
-    if not isinstance(parent, str):
+    if isinstance(parent, tuple | list):
+        if len(parent) != 2:
+            raise InputError(f"parent= takes one population, or a column and a population, not {parent!r}.")
         key, name = parent
         labels = adapter.categorical(adata, key)
         if str(name) not in labels.categories:
             raise missing(f"{key!r} population", name, labels.categories)
         return labels == str(name)
+    parent = str(parent)  # clusters are named by numbers
     if parent in adata.obs and pd.api.types.is_bool_dtype(adata.obs[parent]):
         return adata.obs[parent].to_numpy(bool, na_value=False)
     levels = {
