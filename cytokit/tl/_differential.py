@@ -76,9 +76,10 @@ def differential_abundance(
     min_effect
         Test that the effect exceeds this size, on the transformed scale (TREAT).
     weigh_by_cells
-        Give samples with few cells less weight, as far as the residuals show that they are noisier. This is
-        cytokit's own addition. By default it is made only if the samples that weigh most in the contrast have
-        far fewer cells than the rest, where propeller's p-values are too small; ``False`` never makes it.
+        Give each count less weight the fewer cells are expected in it, as far as the residuals show that it
+        is noisier, and take out the bias of small counts. This is cytokit's own addition. By default it is
+        made only if one side of the contrast has far fewer cells than the other, where propeller's
+        p-values are too small; ``False`` never makes it.
     min_cells, min_samples
         A population is tested if it has ``min_cells`` in ``min_samples`` of the compared samples: by
         default half as many as the smallest group has, and at least 2. Unless ``min_samples`` is given,
@@ -208,19 +209,16 @@ def _table(
     """List the results of models x samples x features. Columns broadcast to contrasts x models x features."""
     statistics = np.stack([part.statistics for part in tests], axis=1)
     shape = statistics.shape[:-1]
-    columns = names | {
-        "contrast": np.array([test.name for test in design.comparisons], object)[:, None, None]
-    }
+    contrasts = np.array([test.name for test in design.comparisons], object)
+    columns = names | {"contrast": contrasts[:, None, None]}
     columns |= {name: statistics[..., at] for at, name in enumerate(STATISTICS)}
     family_size = prod(shape[FDR_FAMILIES.index(family) :])
     families = columns["p_value"].reshape(-1, family_size)
     columns["fdr"] = np.reshape([benjamini_hochberg(p_values) for p_values in families], shape)
     for group, members in design.groups.items():
         used = present[:, members, None]
-        with np.errstate(invalid="ignore"):
-            columns[f"mean_{group}" if group else "mean"] = values[:, members].sum(1, where=used) / used.sum(
-                1
-            )
+        totals, sizes = values[:, members].sum(axis=1, where=used), used.sum(axis=1)
+        columns[f"mean_{group}" if group else "mean"] = totals / np.where(sizes, sizes, np.nan)
     columns["n_samples"] = present.sum(axis=1, keepdims=True)
     columns["note"] = np.stack([part.notes for part in tests], axis=1)
     return pd.DataFrame({name: np.broadcast_to(column, shape).ravel() for name, column in columns.items()})

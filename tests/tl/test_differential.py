@@ -96,10 +96,28 @@ def test_rare_populations_stay_with_a_reason_and_change_no_other_p_value():
 @pytest.mark.parametrize("transform", ["logit", "arcsine"])
 def test_zeros_of_small_samples_are_not_a_discovery(transform):
     study = null_study((10, 50, 100), (10, 20_000, 50_000), seed=0)
-    as_in_r = abundance(study, "population", transform=transform, min_samples=0, **PLAIN)
+    as_in_r = abundance(
+        study, "population", transform=transform, min_samples=0, weigh_by_cells=False, **PLAIN
+    )
     table = abundance(study, "population", transform=transform, **PLAIN)
     assert (as_in_r["fdr"] < 0.05).any() and not (table["fdr"] < 0.05).any()
     assert table["note"][:6].eq("").all() and "smallest samples" in table["note"][19]
+
+
+def test_small_samples_are_not_diluted_by_many_populations():
+    """Half a cell for each of 100 populations is a third of a small sample."""
+    shares = np.append(0.5, np.full(99, 0.5 / 99))
+    counts = np.random.default_rng(0).multinomial([100, 20_000] * 6, shares)
+    study = study_of(counts, SHEET)
+    assert abundance(study, "population", weigh_by_cells=False, **PLAIN)["p_value"][0] < 1e-3
+    assert abs(abundance(study, "population", **PLAIN)["effect"][0]) < 0.15
+
+
+def test_a_parent_may_be_a_cluster_number(study):
+    study.obs["cluster"] = np.where(study.obs["population"].isin(["p1", "p2"]), "3", "0")
+    assert abundance(study, "population", parent=3, **PLAIN)["population"].tolist() == ["p1", "p2"]
+    with pytest.raises(ck.InputError, match="takes one population"):
+        abundance(study, "population", parent=["p1", "p2", "p3"], **PLAIN)
 
 
 def test_the_denominator_is_all_cells_or_the_parent(study):
@@ -199,10 +217,14 @@ def test_state_weighs_samples_only_where_plain_errors_are_too_small():
 
 
 @pytest.mark.slow
-@both
 @pytest.mark.parametrize(
-    ("treated", "control"),
-    [((4, 200, 100_000), (4, 200, 100_000)), ((4, 500, 2000), (12, 5000, 20_000))],
+    ("test", "treated", "control"),
+    [
+        (abundance, (4, 200, 100_000), (4, 200, 100_000)),
+        (abundance, (4, 50, 200), (12, 5000, 50_000)),
+        (state, (4, 200, 100_000), (4, 200, 100_000)),
+        (state, (4, 500, 2000), (12, 5000, 20_000)),
+    ],
 )
 def test_false_positives_with_very_unequal_cell_numbers(test, treated, control):
     seeds = range(200 if test is abundance else 30)

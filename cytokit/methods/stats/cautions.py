@@ -7,6 +7,9 @@ from cytokit._core.errors import listing
 from cytokit.methods.stats.design import Design
 from cytokit.methods.stats.precision import understatement
 
+#: Compared groups whose typical samples differ this many times in cells are lopsided, however many they are.
+_FOLD = 20
+
 
 def repeated_individuals(design: Design, individuals: pd.Series) -> str:
     """Warn of a compared group that holds one individual several times, unknown to the design."""
@@ -22,14 +25,16 @@ def repeated_individuals(design: Design, individuals: pd.Series) -> str:
 
 
 def lopsided_cells(design: Design, cells: np.ndarray) -> str:
-    """Warn when the small groups also have the small samples: the pooled variance is too low for them."""
+    """Warn when one side of a contrast has much smaller samples, which are noisier and biased."""
     model = design.model(cells > 0)
-    if model.residual_df < 1 or understatement(model, 1 / cells[cells > 0]) < 2:
+    groups = {name: cells[members & (cells > 0)] for name, members in design.groups.items() if name}
+    sizes = {name: np.median(each) for name, each in groups.items() if len(each)}
+    far_apart = bool(sizes) and max(sizes.values()) >= _FOLD * min(sizes.values())
+    if model.residual_df < 1 or not (far_apart or understatement(model, 1 / cells[cells > 0]) >= 2):
         return ""
-    sizes = {name: np.median(cells[members]) for name, members in design.groups.items() if name}
     medians = ", ".join(f"{name!r} {size:,.0f}" for name, size in sizes.items())
     return (
-        "The samples that weigh most in this contrast have far fewer cells than the rest"
+        "Some samples that weigh much in this contrast have far fewer cells than the rest"
         f"{f' (medians: {medians})' if medians else ''}, so samples are weighted by their cells. "
         "Plain propeller (weigh_by_cells=False) would give rare populations too small p-values."
     )

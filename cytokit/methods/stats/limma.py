@@ -57,11 +57,17 @@ class Limma:
     weigh_by_cells: bool | None = False
 
     def test(
-        self, values: np.ndarray, design: Design, cells: np.ndarray, bias: np.ndarray | None = None
+        self,
+        values: np.ndarray,
+        design: Design,
+        cells: np.ndarray,
+        bias: np.ndarray | None = None,
+        support: np.ndarray | None = None,
     ) -> Tests:
         """Test samples x features, given the ``cells`` behind each sample. Those with 0 are left out.
 
         A test is withheld if the values' known ``bias`` would move it by more than its standard error.
+        Weights follow ``support``, the cells behind each single value, where that is given.
         """
         if not self.min_effect >= 0:
             raise InputError(f"min_effect is a size, 0 or more, and cannot be {self.min_effect}.")
@@ -81,23 +87,30 @@ class Limma:
             return tests
 
         values = values[:, varying]
-        weights = self._weights(values, model, cells[present])
+        support = cells[present] if support is None else support[present][:, varying]
+        weights = self._weights(values, model, support)
         blocks = None if design.blocks is None else design.blocks[present]
         correlation = np.nan
         if blocks is not None:
             correlation = duplicate_correlation(values, model.matrix, blocks, weights)[0]
         regress = partial(
-            fit_linear, weights=weights, blocks=blocks, correlation=correlation, absorbed=model.absorbed
+            fit_linear,
+            design=model.matrix,
+            weights=weights,
+            blocks=blocks,
+            correlation=correlation,
+            absorbed=model.absorbed,
+            exact=True,
         )
-        fit = regress(values, model.matrix)
+        fit = regress(values)
         prior = moderate(fit, trend=self.trend, robust=self.robust).prior
+        shifts = None if bias is None else regress(bias[present][:, varying]).coefficients
         for at, contrast in enumerate(model.contrasts):
             if contrast is None:
                 tests.withhold(at, "confounded among the samples that have enough cells")
             elif (tests.notes[at] == "").any():
                 tests.statistics[at, varying] = self._statistics(ModeratedFit(fit.contrast(contrast), prior))
-                if bias is not None:
-                    shifts = regress(bias[present][:, varying], model.matrix).coefficients
+                if shifts is not None:
                     spurious = ModeratedFit(replace(fit, coefficients=shifts).contrast(contrast), prior)
                     misled = np.flatnonzero(varying)[spurious.f_test()[0] > 1]
                     tests.withhold(

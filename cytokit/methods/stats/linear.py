@@ -18,21 +18,17 @@ class LinearFit:
     variances: np.ndarray  # residual, per feature
     df: np.ndarray  # residual, per feature
     means: np.ndarray
-    covariance: np.ndarray  # of the coefficients, unscaled, for a feature without gaps or weights of its own
+    covariance: np.ndarray  # of the coefficients, unscaled: one matrix that all features share, or one each
 
     @property
     def correlation(self) -> np.ndarray:
         """The correlation between coefficients."""
-        lengths = np.sqrt(np.diag(self.covariance))
+        lengths = np.sqrt(np.diagonal(self.covariance, axis1=-2, axis2=-1))
         lengths = np.where(lengths > 0, lengths, 1)
-        return self.covariance / np.outer(lengths, lengths)
+        return self.covariance / lengths[..., None] / lengths[..., None, :]
 
     def contrast(self, contrasts: np.ndarray) -> Self:
-        """Turn coefficients into their combinations, given as coefficients x contrasts.
-
-        As in limma, all features share one correlation matrix, so the errors are approximate for a
-        feature with gaps or weights of its own. Weights per sample are exact.
-        """
+        """Turn coefficients into their combinations, given as coefficients x contrasts."""
         scaled = np.nan_to_num(self.unscaled_errors)[:, :, None] * contrasts
         errors = np.sqrt((scaled * (self.correlation @ scaled)).sum(axis=1))
         unknown = np.isnan(self.coefficients) @ (contrasts != 0)
@@ -52,12 +48,16 @@ def fit_linear(
     blocks: np.ndarray | None = None,
     correlation: float = 0.0,
     absorbed: np.ndarray | None = None,
+    exact: bool = False,
 ) -> LinearFit:
     """Fit samples x features on samples x coefficients.
 
     ``weights`` has one entry per sample or per value; NaN values and zero weights are left out. Samples
     with the same number in ``blocks`` have this ``correlation``. Or else, those with the same number in
     ``absorbed`` share a coefficient that is fitted and not reported.
+
+    As in limma, all features share the correlation between coefficients, so contrasts are approximate for
+    a feature with gaps or weights of its own. With ``exact`` each feature keeps its own.
     """
 
     def whiten(stack: np.ndarray, roots: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ def fit_linear(
         return np.repeat(shared, responses.shape[1], axis=0)
 
     plain = np.sqrt(weights) if weights is not None and weights.ndim == 1 else np.ones(len(design))
-    if (roots != plain).any():
+    if not exact and (roots != plain).any():
         shared_inverse = _invert(*orthonormalise(whiten(design.T, plain[None]))[1:])
         covariance = shared_inverse @ shared_inverse.mT
     spent = kept.sum(axis=1) + (0 if absorbed is None else (block_sums(roots, absorbed) > 0).sum(axis=1))
@@ -92,7 +92,7 @@ def fit_linear(
             variances=np.where(df > 0, squares.ravel() / df, np.nan),
             df=df,
             means=values.sum(axis=0, where=known) / known.sum(axis=0),
-            covariance=covariance[0],
+            covariance=covariance if exact else covariance[0],
         )
 
 

@@ -45,9 +45,10 @@ class ModeratedFit:
     def f_test(self) -> tuple[np.ndarray, np.ndarray]:
         """Give F and p for any coefficient differing from 0. Redundant coefficients count once."""
         eigenvalues, directions = np.linalg.eigh(self.fit.correlation)
-        real = eigenvalues > 1e-8 * eigenvalues[-1]
-        statistic = ((self.t_test()[0] @ directions[:, real]) ** 2 / eigenvalues[real]).mean(axis=1)
-        return statistic, f_tail(statistic, real.sum(), self.fit.df + self.prior.df)
+        real = eigenvalues > 1e-8 * eigenvalues[..., -1:]
+        independent, rank = (self.t_test()[0][:, None] @ directions)[:, 0], real.sum(axis=-1)
+        statistic = (independent**2 / np.where(real, eigenvalues, np.inf)).sum(axis=1) / rank
+        return statistic, f_tail(statistic, rank, self.fit.df + self.prior.df)
 
     def interval(self, confidence: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Give the lower and the upper confidence limit of each coefficient."""

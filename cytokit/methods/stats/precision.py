@@ -14,18 +14,25 @@ def cell_weights(values: np.ndarray, model: Model, cells: np.ndarray) -> np.ndar
 
     A value varies between individuals, and also by sampling, which falls with the number of cells; at
     ``k`` cells the two are equal. Weighing by cells alone ignores the first, and overrates big samples.
+    ``cells`` has an entry per sample or per value. A feature that expects less than one cell in some sample
+    has no say in ``k``: its zeros agree with each other, which looks like precision.
     """
+    voting = cells.min(axis=0) >= 1
+    cells = voters = np.maximum(cells, 1)
+    if cells.ndim == 2 and voting.any():
+        values, voters = values[:, voting], cells[:, voting]
 
-    def deviance(weights: np.ndarray) -> float:
-        fit = fit_linear(values, model.matrix, weights=weights, absorbed=model.absorbed)
+    def deviance(k: float) -> float:
+        weights = voters / (voters + k)
+        fit = fit_linear(values, model.matrix, weights=weights, absorbed=model.absorbed, exact=True)
         information = -np.linalg.slogdet(fit.covariance)[1]
         if model.absorbed is not None:
-            information += np.log(block_sums(weights, model.absorbed)).sum()
+            information = information + np.log(block_sums(weights.T, model.absorbed)).sum(axis=-1)
         misfit = fit.df * np.log(np.maximum(fit.variances, np.finfo(float).tiny))
-        return misfit.mean() + information - np.log(weights).sum()
+        return np.mean(misfit + information - np.log(weights).sum(axis=0))
 
-    candidates = [0, *np.geomspace(cells.min() / 4, cells.max() * 4, 12)]
-    return min((cells / (cells + k) for k in candidates), key=deviance)
+    candidates = [0, *np.geomspace(voters.min() / 4, voters.max() * 4, 12)]
+    return cells / (cells + min(candidates, key=deviance))
 
 
 def understatement(model: Model, variances: np.ndarray) -> float:

@@ -16,28 +16,31 @@ def logit(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return np.log((counts + 0.5) / (totals[:, None] + 0.5 * n_parts - counts - 0.5))
 
 
+def empirical_logit(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Add half a cell to a population and half to all the rest. Half to each would dilute small samples."""
+    return np.log((counts + 0.5) / (totals[:, None] - counts + 0.5))
+
+
 def arcsine(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Take the arcsine of the square root of the proportions."""
     return np.arcsin(np.sqrt(np.minimum(counts / totals[:, None], 1)))
 
 
-def counting_bias(counts: np.ndarray, totals: np.ndarray, transform: str) -> np.ndarray:
-    """Expect how far whole-number counts move a transformed share, were the share the same in all samples.
+def counting_bias(expected: np.ndarray, totals: np.ndarray, transform: str) -> np.ndarray:
+    """Give how far whole-number counts move a transformed share, on average, from that of ``expected`` cells.
 
     It matters where under a few cells are expected: no cells out of 50 has a higher logit than 10 of 5,000.
     """
     from scipy.special import gammaln
 
-    expected = np.outer(totals, counts.sum(axis=0) / totals.sum())
     few = (expected > 0) & (expected < 5)
-    means, found, bias = expected[few, None], np.arange(25), np.zeros(counts.shape)
+    means, found, bias = expected[few, None], np.arange(25), np.zeros(expected.shape)
     chances = np.exp(found * np.log(means) - means - gammaln(found + 1))
     if transform == "logit":
         bias[few] = (chances * np.log((found + 0.5) / means)).sum(axis=1)
     else:
-        bias[few] = (chances * (np.sqrt(found) - np.sqrt(means))).sum(axis=1) / np.sqrt(
-            totals[few.nonzero()[0]]
-        )
+        sizes = totals[few.nonzero()[0]]
+        bias[few] = (chances * (np.sqrt(found) - np.sqrt(means))).sum(axis=1) / np.sqrt(sizes)
     return bias
 
 
@@ -51,7 +54,8 @@ class Propeller:
     Parameters
     ----------
     model
-        The moderation; speckle's is robust.
+        The moderation; speckle's is robust. If it weighs by cells, each value is weighted by the cells
+        expected of its population, and freed of the bias that small counts give it.
     transform
         ``"logit"`` or ``"arcsine"``.
     min_cells, min_samples
@@ -72,15 +76,18 @@ class Propeller:
         """Test samples x populations, as shares of each sample's total. Samples with none are left out."""
         if self.transform not in TRANSFORMS:
             raise missing("transform", self.transform, TRANSFORMS)
-        present, seen = totals > 0, counts.any(axis=0)
-        # An empty population is given a constant, which keeps it out of the model.
-        values = np.zeros(counts.shape)
-        if not np.allclose(counts.max(axis=1), totals, rtol=1e-12) or seen.sum() > 1:
-            values[np.ix_(present, seen)] = TRANSFORMS[self.transform](
-                counts[present][:, seen], totals[present]
-            )
-        bias = counting_bias(counts, totals, self.transform) if self.min_samples is None else None
-        tests = self.model.test(values, design, totals, bias)
+        present, shares = totals > 0, counts.sum(axis=0) / totals.sum()
+        seen, expected = shares > 0, np.outer(totals, shares)
+        bias, support = counting_bias(expected, totals, self.transform), None
+        # A population of no cells, or of all cells, is given a constant, which keeps it out of the model.
+        values, kept = np.zeros(counts.shape), np.ix_(present, seen & (shares < 1 - 1e-12))
+        if self.model.weigh_by_cells:
+            transform = empirical_logit if self.transform == "logit" else arcsine
+            values[kept] = transform(counts[kept], totals[present]) - bias[kept]
+            support = expected * (1 - shares)  # the binomial precision of a log odds
+        else:
+            values[kept] = TRANSFORMS[self.transform](counts[kept], totals[present])
+        tests = self.model.test(values, design, totals, bias if self.min_samples is None else None, support)
         tests.notes[:, ~seen] = "no cells"
         for at, comparison in enumerate(design.comparisons):
             members = np.array(list(comparison.groups.values())) & present

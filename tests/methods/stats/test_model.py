@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cytokit.methods.stats import benjamini_hochberg, duplicate_correlation, fit_linear
+from cytokit.methods.stats import ModeratedFit, benjamini_hochberg, duplicate_correlation, fit_linear
 from cytokit.methods.stats.model import Model
 from cytokit.methods.stats.precision import cell_weights, understatement
-from cytokit.methods.stats.prior import fit_prior
+from cytokit.methods.stats.prior import Prior, fit_prior
 
 seeds = st.integers(0, 10_000)
 
@@ -38,6 +38,24 @@ def test_absorbing_a_factor_equals_giving_it_columns(seed):
     np.testing.assert_allclose(absorbed.coefficients, spelt_out.coefficients[:, :2])
     np.testing.assert_allclose(absorbed.unscaled_errors, spelt_out.unscaled_errors[:, :2])
     np.testing.assert_allclose([absorbed.variances, absorbed.df], [spelt_out.variances, spelt_out.df])
+
+
+def test_exact_contrasts_with_weights_per_value_equal_one_fit_per_feature():
+    values, design, _, _ = blocked(0)
+    weights, contrasts = (
+        np.random.default_rng(0).lognormal(0, 2, values.shape),
+        np.array([[1, 0], [1, 1], [0, 2]]),
+    )
+    prior = Prior(np.ones(1), np.zeros(1))
+    together = ModeratedFit(
+        fit_linear(values, design, weights=weights, exact=True).contrast(contrasts), prior
+    )
+    for at in range(values.shape[1]):
+        alone = ModeratedFit(
+            fit_linear(values[:, [at]], design, weights=weights[:, at]).contrast(contrasts), prior
+        )
+        np.testing.assert_allclose(together.errors[at], alone.errors[0])
+        np.testing.assert_allclose(together.f_test()[1][at], alone.f_test()[1][0])
 
 
 def test_correlation_is_recovered_from_many_uneven_blocks():
