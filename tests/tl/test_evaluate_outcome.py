@@ -84,6 +84,8 @@ def test_a_pipeline_that_cannot_run_is_noted_and_the_rest_go_on():
     ("options", "message"),
     [
         ({"n_folds": 70}, "from 2 to"),
+        ({"n_folds": 2.5}, "from 2 to"),
+        ({"horizon": 0}, "needs events before it"),
         ({"test": 1.5}, "training subjects"),
         ({"test": ["nobody"]}, "no subject"),
         ({"test": "time"}, "True or False"),

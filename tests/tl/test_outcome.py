@@ -215,6 +215,14 @@ def test_misuse_is_explained(options, message):
         ck.tl.fit_outcome(small(paired=True), **options)
 
 
+def test_a_fitted_model_explains_misuse(cohort):
+    model = ck.tl.fit_outcome(cohort, **KEYS, features=methods.FlowType(max_markers=1))
+    with pytest.raises(ck.InputError, match="needs events before it"):
+        model.evaluate(cohort, horizon=1e9)
+    with pytest.raises(ck.InputError, match="no row 500"):
+        model.mask(cohort, 500)
+
+
 def test_events_may_be_words():
     cells = small()
     expected = ck.tl.fit_outcome(cells, **KEYS).predict(cells)

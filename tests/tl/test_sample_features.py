@@ -140,6 +140,15 @@ def test_tubes_are_found_and_subtracted_and_a_lacking_one_is_missing(caplog):
     assert averaged["P001"] == pytest.approx(samples[["P001_Stim", "P001_Unstim"]].mean())
 
 
+def test_tubes_are_never_averaged_without_a_word(caplog):
+    cells = simulate_cohort(4, 50, 3, paired=True)
+    del cells.obs["condition"]
+    ck.tl.sample_features(cells, subject_key="patient")
+    assert "The samples of each 'patient' are averaged" in caplog.text
+    with pytest.raises(ck.InputError, match="Name it with tube_key="):
+        ck.tl.sample_features(cells, subject_key="patient", reference_tube="Unstim")
+
+
 def test_too_many_phenotypes_are_refused_at_once():
     with pytest.raises(ck.InputError, match="max_markers=3"):
         ck.tl.sample_features(anndata.AnnData(np.ones((5, 40), np.float32)), "flowtype")

@@ -40,6 +40,13 @@ def p_values(statistics: np.ndarray) -> np.ndarray:
     return erfc(np.sqrt(np.maximum(statistics, 0) / 2))
 
 
+def log_p_scores(statistics: np.ndarray) -> np.ndarray:
+    """Give -log10 of `p_values`, however small they are."""
+    from scipy.special import log_ndtr
+
+    return np.abs(np.log(2) + log_ndtr(-np.sqrt(statistics))) / np.log(10)
+
+
 def fit_each(
     values: np.ndarray,
     outcome: Outcome,

@@ -58,8 +58,10 @@ def roc_curve(scores: np.ndarray, outcome: Outcome, horizon: float | None = None
     Each case is weighted by the inverse of its chance of staying uncensored (Uno et al. 2007).
     """
     cases, controls = outcome.extremes(horizon)
-    censoring = Outcome(outcome.time, ~outcome.event).kaplan_meier()
-    followed = np.append(1, censoring["survival"])[np.searchsorted(censoring["time"], outcome.time)]
+    followed = np.ones(len(outcome))
+    if not outcome.is_class:
+        censoring = Outcome(outcome.time, ~outcome.event).kaplan_meier()
+        followed = np.append(1, censoring["survival"])[np.searchsorted(censoring["time"], outcome.time)]
     thresholds, at = np.unique(-scores, return_inverse=True)
     hits, alarms = (np.append(0, np.bincount(at, side).cumsum()) for side in (cases / followed, controls))
     with np.errstate(invalid="ignore"):

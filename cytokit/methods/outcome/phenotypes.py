@@ -21,6 +21,7 @@ from cytokit._core.parallel import map_chunks, map_threads
 from cytokit.methods.blocks.jit import bare_kernel, frozen, inline
 
 ALL_CELLS = "all cells"
+_BETWEEN_TERMS = re.compile(r"(?<=[+-]) ")
 #: Up to this many phenotypes of any size, a histogram gives them all faster than sets of cells give a few.
 _MAX_LATTICE = 200_000
 
@@ -32,22 +33,23 @@ def sign(level: int) -> str:
 
 def terms_of(name: str) -> list[str]:
     """Split ``CD3+ HLA-DR-`` into its markers with their signs. Any other kind of name has none."""
-    return re.split(r"(?<=[+-]) ", name) if name.endswith(("+", "-")) else []
+    return _BETWEEN_TERMS.split(name) if name.endswith(("+", "-")) else []
 
 
 def spaced(names: pd.Index) -> pd.Index:
     """Respell flowType's ``CD3+CD4-`` as ``CD3+ CD4-``, wherever each part is itself among the names."""
+    listed = names.tolist()
+    known = set(listed)
 
     def respell(name: str) -> str:
         parts, start = [], 0
         for found in re.finditer(r"[+-]+", name):
-            if (part := name[start : found.end()]) != name and part in names:
+            if (part := name[start : found.end()]) != name and part in known:
                 parts.append(part)
                 start = found.end()
         return " ".join(parts) if start == len(name) else name
 
-    compact = names.str.endswith(("+", "-")) & ~names.str.contains(" ")
-    return names.where(~compact, names.map(respell)) if compact.any() else names
+    return pd.Index([name if " " in name else respell(name) for name in listed], name=names.name)
 
 
 def count_by_size(levels: Sequence[int]) -> list[int]:
@@ -88,10 +90,11 @@ class Phenotypes:
             parts = map_chunks(lambda rows: self._walk(_levels(values[rows], cuts), False)[0], len(values))
             return np.sum(parts, axis=0, dtype=np.float64)
         counts = _histogram(frozen(values), frozen(weights, np.float64), cuts, self.levels)
+        later = 1  # the phenotypes of the markers that come after this one
         for n_levels in self.levels[::-1]:
-            # Put the last marker first, behind the sum over its levels.
-            by_level = counts.reshape(-1, n_levels).T
-            counts = np.vstack([sum(by_level), by_level])
+            by_level = counts.reshape(-1, n_levels, later)
+            counts = np.concatenate([by_level.sum(axis=1, keepdims=True), by_level], axis=1)
+            later *= n_levels + 1
         return counts.ravel()[self._lattice_positions]
 
     def medians(

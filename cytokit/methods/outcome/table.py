@@ -149,9 +149,8 @@ class FeatureTable:
             names = names + pd.Index(endings)[features // len(self.populations)]
         if VALUE in self.statistics:  # columns of a table, whose names may be made of the three already
             table = names.str.extract(_NAME).fillna({"statistic": VALUE, "tube": ""})
-        return table.set_axis(names.rename("feature")).drop(
-            columns=[] if (table["tube"] != "").any() else "tube"
-        )
+        table.index = names.rename("feature")
+        return table if (table["tube"] != "").any() else table.drop(columns="tube")
 
 
 def _as_slice(positions: np.ndarray) -> np.ndarray | slice:

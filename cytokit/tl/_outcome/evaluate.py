@@ -15,10 +15,11 @@ from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit.io._tables import Table
 from cytokit.methods.cluster.base import require_count
-from cytokit.methods.outcome import METHODS, Outcome, Pipeline, concordance
+from cytokit.methods.outcome import METHODS, Outcome, Pipeline
 from cytokit.methods.outcome.evaluation import assess, percentiles, permutation_p
-from cytokit.tl._outcome.holdout import assign_folds, held_out_scores
+from cytokit.tl._outcome.holdout import assign_folds, held_out_scores, shuffle_within, shuffled_concordances
 from cytokit.tl._outcome.study import Data, Prepare
+from cytokit.tl._outcome.subjects import StudyOptions
 from cytokit.tl._outcome.target import OutcomeTarget
 from cytokit.tl._outcome.task import Task, resolve_pipeline
 
@@ -52,8 +53,9 @@ class OutcomeEvaluation:
         names = self.scores["method"].unique()
         if method is not None and method not in names:
             raise missing("evaluated method", method, names)
-        rows = self.scores[self.scores["method"] == (method or names[0])]
-        return rows["percentile"].to_numpy(), Outcome(rows["time"].to_numpy(), rows["event"].to_numpy())
+        rows = self.scores["method"].array == (method or names[0])
+        ranks, time, event = (self.scores[name].to_numpy()[rows] for name in ("percentile", "time", "event"))
+        return ranks, Outcome(time, event)
 
 
 def evaluate_outcome(
@@ -118,24 +120,15 @@ def evaluate_outcome(
     require_count("n_permutations", n_permutations or 1)
     seed = resolve_seed(rng)
     pipelines = _named_pipelines(method, seed, groupby)
-    target, keys = (
-        OutcomeTarget(time_key, event_key, label_key, positive),
-        (subject_key, tube_key, reference_tube),
-    )
+    target = OutcomeTarget(time_key, event_key, label_key, positive)
+    options = StudyOptions(subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare)
     generator = np.random.default_rng(seed)
     with use_cores(n_jobs):
-        task = Task.open(
-            adata, list(pipelines.values()), target, keys, layer, markers, mask_obs, panel, prepare
-        )
+        task = Task.open(adata, list(pipelines.values()), target, options)
+        task.check_horizon(horizon)
         folds = assign_folds(task, test, n_folds, generator)
-        if horizon and time_key and not all(side.any() for side in task.outcomes[0].extremes(horizon)):
-            raise InputError(
-                f"horizon is {horizon}, but needs events before it and subjects followed past it."
-            )
-        # Outcomes move only within a fold, and never in a training set that is not also tested.
-        orders = np.tile(np.arange(len(folds)), (1 + n_permutations, 1))
-        for fold in range(folds.max() + 1):
-            orders[1:, folds == fold] = generator.permuted(orders[1:, folds == fold], axis=1)
+        orders = shuffle_within(folds, n_permutations, generator)
+        # One training set is never shuffled, so its fit serves every order.
         scores, p_train, notes = held_out_scores(
             task, pipelines, folds, orders if test is None else orders[:1]
         )
@@ -144,18 +137,8 @@ def evaluate_outcome(
     summary["p_adjusted"] = np.minimum(1, summary["p_value"] * result.n_tried)
     summary["p_train"] = np.concatenate([np.median(p_train[name], axis=0) for name in scores])
     if n_permutations:
-        tested = folds >= 0
-        statistics = [
-            [
-                concordance(
-                    percentiles(each[at % len(each), head, tested], folds[tested]), outcome[order[tested]]
-                )
-                for each in scores.values()
-                for head, outcome in enumerate(task.outcomes)
-            ]
-            for at, order in enumerate(orders)
-        ]
-        summary["p_permutation"], summary["p_permutation_adjusted"] = permutation_p(np.array(statistics))
+        statistics = shuffled_concordances(task, list(scores.values()), folds, orders)
+        summary["p_permutation"], summary["p_permutation_adjusted"] = permutation_p(statistics)
     if notes:
         result.summary = (
             summary.reindex([*summary.index, *notes]).assign(note=pd.Series(notes)).fillna({"note": ""})

@@ -18,9 +18,11 @@ from cytokit.methods import cluster
 from cytokit.methods.outcome import FEATURES, Clusters, Columns, Features, FlowType, Pipeline
 from cytokit.methods.outcome.table import FREQUENCY, FeatureTable
 from cytokit.tl._outcome.study import CohortReading, Data, Prepare, open_study
-from cytokit.tl._outcome.subjects import SubjectGrouping, Subjects
+from cytokit.tl._outcome.subjects import StudyOptions, SubjectGrouping, Subjects
 
 _SLOT = "features"
+#: What a table of features shows of a subject's tubes.
+TUBE_VIEWS = "each", "difference"
 
 
 @dataclass
@@ -132,19 +134,21 @@ def sample_features(
     feature's ``population``, ``statistic`` and ``tube``, and flowType's ``code``. If all features are
     frequencies of single samples, ``layers["counts"]`` has their cell counts.
     """
+    options = StudyOptions(subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare)
     with use_cores(n_jobs):
         if reference is None:
             chosen = method or ("frequencies" if groupby else Pipeline().features)
             features = resolve_features(chosen, resolve_seed(rng), groupby)
-            reading = CohortReading(False, layer, markers, getattr(features, "groupby", None))
-            study = open_study(adata, reading, mask_obs, panel, prepare)
-            grouping = SubjectGrouping.find(study, subject_key, tube_key, reference_tube)
-            measurement = Measurement(
-                study.reading, grouping, features.fit(study.cohort), ("each", "difference")
+            subjects = options.open(adata, is_table=False, groupby=getattr(features, "groupby", None))
+            features.fit(subjects.study.cohort)
+            measurement = Measurement(subjects.study.reading, subjects.grouping, features, TUBE_VIEWS)
+        elif any(
+            given is not None
+            for given in (method, groupby, subject_key, tube_key, reference_tube, layer, markers)
+        ):
+            raise InputError(
+                "reference= already sets the method, groups, subjects, tubes, layer and markers."
             )
-            subjects = grouping.subjects(study)
-        elif any(given is not None for given in (method, groupby, subject_key, tube_key, layer, markers)):
-            raise InputError("reference= already sets the method, groups, subjects, layer and markers.")
         elif (stored := stored_measurement(reference)) is None:
             raise InputError(
                 "reference= needs a result of sample_features, made by one of cytokit's methods."

@@ -1,6 +1,7 @@
 """Holding subjects out, and scoring them with pipelines fitted to the others."""
 
 from collections.abc import Collection
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ from cytokit._core import provenance
 from cytokit._core.errors import InputError, missing
 from cytokit._core.log import progress, quiet
 from cytokit._core.method import describe
-from cytokit.methods.outcome import Pipeline
-from cytokit.methods.outcome.evaluation import p_value
+from cytokit.methods.outcome import Pipeline, concordance
+from cytokit.methods.outcome.evaluation import p_value, percentiles
 from cytokit.methods.outcome.survival import deal
 from cytokit.tl._outcome.task import Task
 
-_SIDES = dict.fromkeys(("true", "1", "test", "validation"), True) | dict.fromkeys(
-    ("false", "0", "train", "training"), False
+_SIDES = dict.fromkeys(("true", "1", "1.0", "test", "validation"), True) | dict.fromkeys(
+    ("false", "0", "0.0", "train", "training"), False
 )
 
 
@@ -29,7 +30,7 @@ def assign_folds(task: Task, test: Any, n_folds: int, rng: np.random.Generator) 
         fewest = min(
             min(o.event.sum(), (~o.event).sum() if o.is_class else len(o) // 2) for o in task.outcomes
         )
-        if not 2 <= n_folds <= fewest:
+        if not isinstance(n_folds, int | np.integer) or not 2 <= n_folds <= fewest:
             raise InputError(
                 f"n_folds is {n_folds}, but must be from 2 to {fewest}, so that every fold can be tested."
             )
@@ -39,7 +40,9 @@ def assign_folds(task: Task, test: Any, n_folds: int, rng: np.random.Generator) 
         position = deal(strata[order], len(names), rng)
         folds[order] = np.floor((position + 1) * test) > np.floor(position * test)
     elif isinstance(test, str):
-        sides = task.subjects.column(test).astype(object).map(lambda side: _SIDES.get(str(side).lower()))
+        sides = (
+            task.subjects.column(test).astype(object).map(lambda side: _SIDES.get(str(side).strip().lower()))
+        )
         if sides.isna().any():
             raise InputError(f"{test!r} must be True or False, or 'test' or 'train', for every subject.")
         folds[:] = sides.to_numpy(bool)
@@ -55,6 +58,14 @@ def assign_folds(task: Task, test: Any, n_folds: int, rng: np.random.Generator) 
                 f"The {side.sum()} {word} subjects have no event to compare with another. Change test=."
             )
     return folds - 1
+
+
+def shuffle_within(folds: np.ndarray, n_shuffles: int, rng: np.random.Generator) -> np.ndarray:
+    """Give orders of the subjects: their own, then shuffles within each fold that is tested."""
+    orders = np.tile(np.arange(len(folds)), (1 + n_shuffles, 1))
+    for fold in range(folds.max() + 1):
+        orders[1:, folds == fold] = rng.permuted(orders[1:, folds == fold], axis=1)
+    return orders
 
 
 def held_out_scores(
@@ -90,3 +101,14 @@ def held_out_scores(
             if len(notes) == len(pipelines):
                 raise
     return {name: each for name, each in scores.items() if name not in notes}, p_train, notes
+
+
+def shuffled_concordances(
+    task: Task, scores: list[np.ndarray], folds: np.ndarray, orders: np.ndarray
+) -> np.ndarray:
+    """Give orders x (pipelines and outcomes), from `held_out_scores` for every order or only the first."""
+    tested, columns = folds >= 0, []
+    for each, (head, outcome) in product(scores, enumerate(task.outcomes)):
+        ranks = cycle([percentiles(row[tested], folds[tested]) for row in each[:, head]])
+        columns.append([concordance(next(ranks), outcome[order[tested]]) for order in orders])
+    return np.transpose(columns)

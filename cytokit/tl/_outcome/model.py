@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from cytokit._core import provenance, storage
 from cytokit._core.adapter import Markers, Mask
-from cytokit._core.errors import InputError, missing
+from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike
 from cytokit._core.log import logger
 from cytokit._core.method import describe
@@ -18,10 +18,11 @@ from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit.io._tables import Table
 from cytokit.methods.outcome.pipeline import Predictor
+from cytokit.methods.outcome.table import FeatureTable
 from cytokit.tl._outcome.evaluate import OutcomeEvaluation, summarise
 from cytokit.tl._outcome.features import Measurement, stored_measurement
 from cytokit.tl._outcome.study import Data, Prepare, is_table, open_study
-from cytokit.tl._outcome.subjects import SubjectGrouping, Subjects
+from cytokit.tl._outcome.subjects import StudyOptions, Subjects
 from cytokit.tl._outcome.target import OutcomeTarget
 from cytokit.tl._outcome.task import Task, resolve_pipeline
 
@@ -123,6 +124,7 @@ class OutcomeModel(storage.Storable):
         with use_cores(n_jobs):
             subjects = self._open(adata, None, mask_obs, panel, prepare)
             task = Task(subjects, self.target, self.target.read(subjects))
+            task.check_horizon(horizon)
             scores = self._score(subjects).to_numpy().T
         if seen := subjects.names.isin(self.trained_on).sum():
             logger.warning(
@@ -136,6 +138,8 @@ class OutcomeModel(storage.Storable):
         if measurement.reading.is_table:
             raise InputError("This model was fitted to a table made elsewhere, so it knows no cells.")
         if not isinstance(population, str):
+            if population not in range(-len(self.populations), len(self.populations)):
+                raise InputError(f"populations has {len(self.populations)} rows, and no row {population!r}.")
             population = self.populations.index[population]
         population = dict(self.populations["population"].items()).get(population, population)
         names = measurement.features.populations
@@ -164,7 +168,7 @@ class OutcomeModel(storage.Storable):
         elif measurement.reading.is_table and not is_table(data):
             raise InputError("This model was fitted to a table of features, so it needs a table, not cells.")
         if subject_key is not None:
-            grouping = SubjectGrouping(subject_key, measurement.grouping.tube_key, measurement.grouping.tubes)
+            grouping = replace(measurement.grouping, subject_key=subject_key)
             measurement = replace(measurement, grouping=grouping)
         return measurement.open(data, mask_obs, panel, prepare)
 
@@ -234,32 +238,28 @@ def fit_outcome(
     """
     parts = {"features": features, "selection": selection, "model": model}
     pipeline = resolve_pipeline(method, resolve_seed(rng), groupby, **parts)
-    target, keys = (
-        OutcomeTarget(time_key, event_key, label_key, positive),
-        (subject_key, tube_key, reference_tube),
-    )
+    target = OutcomeTarget(time_key, event_key, label_key, positive)
+    options = StudyOptions(subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare)
     with use_cores(n_jobs):
-        task = Task.open(adata, [pipeline], target, keys, layer, markers, mask_obs, panel, prepare)
-        measurement = task.measurement(pipeline, np.ones(len(task.subjects.names), bool))
+        task = Task.open(adata, [pipeline], target, options)
+        measurement = task.measurement(pipeline)
         table = measurement.table(task.subjects)
         predictors = [pipeline.learn(table, outcome) for outcome in task.outcomes]
+    populations = _leading_features(table, predictors, target.scored)
+    logger.info(
+        f"fit_outcome: {pipeline.name} for {listing(target.scored)} on {table.shape[0]:,} subjects and "
+        f"{table.shape[1]:,} features, led by {populations.index[0]}"
+    )
+    params, origin = json.loads(provenance.to_json(describe(pipeline))), stored_measurement(adata)
+    return OutcomeModel(measurement, target, predictors, populations, params, task.subjects.names, origin)
+
+
+def _leading_features(table: FeatureTable, predictors: list[Predictor], classes: list) -> pd.DataFrame:
+    """List the features that count in any score, most important first, and at least one."""
     described = []
-    for name, predictor in zip(target.scored, predictors, strict=True):
+    for name, predictor in zip(classes, predictors, strict=True):
         rows = table.describe(predictor.features).astype(str)
         rows = rows.assign(importance=predictor.model.importance_, direction=predictor.direction)
         described.append(rows.assign(**{"class": name} if len(predictors) > 1 else {}))
-    populations = pd.concat(described).sort_values("importance", ascending=False, kind="stable")
-    populations = populations.iloc[: max(1, (populations["importance"] > 0).sum())]
-    params = json.loads(provenance.to_json(describe(pipeline)))
-    logger.info(
-        "fit_outcome: %s for %s on %d subjects and %s features, led by %s",
-        *(
-            pipeline.name,
-            ", ".join(map(repr, target.scored)),
-            table.shape[0],
-            f"{table.shape[1]:,}",
-            populations.index[0],
-        ),
-    )
-    origin = stored_measurement(adata)
-    return OutcomeModel(measurement, target, predictors, populations, params, task.subjects.names, origin)
+    ranked = pd.concat(described).sort_values("importance", ascending=False, kind="stable")
+    return ranked.iloc[: max(1, (ranked["importance"] > 0).sum())]

@@ -1,6 +1,7 @@
 """Looking at features one by one: the Cox screen, and hierarchies of phenotypes."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from cytokit._core.log import logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit.io._tables import Table
-from cytokit.methods.outcome.cox import fit_each, p_values, standardise
+from cytokit.methods.outcome.cox import fit_each, log_p_scores, p_values, standardise
 from cytokit.methods.outcome.phenotypes import spaced, terms_of
 from cytokit.methods.outcome.selection.filters import best
-from cytokit.methods.outcome.selection.rchyoptimyx import hierarchy, like, log_p_scores
+from cytokit.methods.outcome.selection.rchyoptimyx import hierarchy, like
 from cytokit.methods.stats import benjamini_hochberg
+from cytokit.tl._outcome.features import TUBE_VIEWS
 from cytokit.tl._outcome.study import Data, Prepare
+from cytokit.tl._outcome.subjects import StudyOptions
 from cytokit.tl._outcome.target import OutcomeTarget
 from cytokit.tl._outcome.task import Task, resolve_pipeline
 
@@ -62,13 +65,11 @@ def screen_features(
     its ``standard_error``; the ``hazard_ratio`` per standard deviation; ``p_value`` and ``fdr`` of the
     likelihood-ratio test, and -log10 p as ``score``; and ``p_score_test``.
     """
-    pipeline = resolve_pipeline(
-        None, resolve_seed(rng), groupby, features=features, tubes=("each", "difference")
-    )
-    target, keys = OutcomeTarget(time_key, event_key, None), (subject_key, tube_key, reference_tube)
+    pipeline = resolve_pipeline(None, resolve_seed(rng), groupby, features=features, tubes=TUBE_VIEWS)
+    options = StudyOptions(subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare)
     with use_cores(n_jobs):
-        task = Task.open(adata, [pipeline], target, keys, layer, markers, mask_obs, panel, prepare)
-        table = task.measurement(pipeline, np.ones(len(task.subjects.names), bool)).table(task.subjects)
+        task = Task.open(adata, [pipeline], OutcomeTarget(time_key, event_key, None), options)
+        table = task.measurement(pipeline).table(task.subjects)
         every = np.arange(table.shape[1])
         fits = table.map(
             lambda values: np.array(fit_each(values, task.outcomes[0])), every, "Screening features"
@@ -118,15 +119,15 @@ def rchyoptimyx(
     ``n_markers``, the ``score`` and its ``change``.
     """
     if isinstance(scores, pd.DataFrame):
-        if not {"population", "score"} <= set(scores):
-            raise InputError("A table of scores needs the columns 'population' and 'score'.")
+        if not {"population", "score"} <= set(scores) or scores.empty:
+            raise InputError("A table of scores needs rows, and the columns 'population' and 'score'.")
         scores = like(scores, 0)["score"]
-    names, values = zip(*scores.items(), strict=True) if len(scores) else ((), ())
-    named = pd.Series(values, spaced(pd.Index(names, object).astype(str)), float)
+    given = pd.Series(scores, dtype=float)
+    named = given.set_axis(spaced(given.index.astype(str)))
     if targets is None:
-        targets = list(named[[bool(terms_of(name)) for name in named.index]].nlargest(1).index)
+        targets = list(islice(filter(terms_of, named.sort_values(ascending=False, kind="stable").index), 1))
     if len(targets) == 0:
         raise InputError("There is no phenotype to gate towards. They are named like 'CD3+ CD4-'.")
-    respelt = dict(zip(names, named.index, strict=True))
+    respelt = dict(zip(given.index.tolist(), named.index.tolist(), strict=True))
     targets = [respelt.get(name, name) for name in ([targets] if isinstance(targets, str) else targets)]
     return hierarchy(named, targets, n_paths, max_depth, tolerance)

@@ -8,18 +8,40 @@ import numpy as np
 import pandas as pd
 
 from cytokit._core import schema
+from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
 from cytokit._core.storage import Storable
-from cytokit.io._tables import simplify
+from cytokit.io._tables import Table, simplify
 from cytokit.methods.outcome.table import TubeViews
-from cytokit.tl._outcome.study import Opened
+from cytokit.tl._outcome.study import CohortReading, Data, Opened, Prepare, open_study
 
 #: Levels with these names are the reference tube, or the class that is not predicted.
 _CONTROLS = re.compile(
     "0|false|no|n|.*neg(ative)?|non.*|controls?|ctrl|healthy|hc|hd|normal|ref(erence)?|basal|baseline|pre"
     "|(un|no)stim(ulated)?|untreated|uninfected|us|ns|nr|medium|media|dmso|vehicle|mock"
 )
+
+
+class StudyOptions(NamedTuple):
+    """How to read a study and group its samples: the options that all public functions here share."""
+
+    subject_key: str | None
+    tube_key: str | None
+    reference_tube: str | None
+    layer: str | None
+    markers: Markers
+    mask_obs: Mask
+    panel: Table | None
+    prepare: Prepare
+
+    def open(self, data: Data, *, is_table: bool, groupby: str | None) -> "Subjects":
+        """Open the study that features or a model will be fitted to."""
+        reading = CohortReading(is_table, self.layer, self.markers, groupby)
+        study = open_study(data, reading, self.mask_obs, self.panel, self.prepare)
+        return SubjectGrouping.find(study, self.subject_key, self.tube_key, self.reference_tube).subjects(
+            study
+        )
 
 
 def sheet_column(study: Opened, key: str) -> pd.Series:
@@ -50,8 +72,14 @@ class SubjectGrouping(Storable):
             if tube_key is not None or reference is not None:
                 raise InputError("Tubes are compared within a subject. Name the subjects with subject_key=.")
             return cls(None, None, [])
-        tube_key = tube_key or _tube_column(study.sheet, _complete(sheet_column(study, subject_key)))
-        if tube_key is None:
+        subjects = _complete(sheet_column(study, subject_key))
+        if (tube_key := tube_key or _tube_column(study.sheet, subjects)) is None:
+            if reference is not None:
+                raise InputError("No column was found that tells the tubes apart. Name it with tube_key=.")
+            if not subjects.is_unique:
+                logger.info(
+                    "The samples of each %r are averaged. To keep tubes apart, pass tube_key=.", subject_key
+                )
             return cls(subject_key, None, [])
         tubes = sorted(
             set(_complete(sheet_column(study, tube_key))), key=lambda tube: (not is_control(tube), tube)
@@ -100,7 +128,10 @@ class Subjects(NamedTuple):
 
     def column(self, key: str) -> pd.Series:
         """Return a column with one value for each subject. It may be blank in some of their samples."""
-        groups = sheet_column(self.study, key).groupby(self.owners)
+        values = sheet_column(self.study, key)
+        if len(values) == len(self.names):
+            return values.set_axis(self.names)
+        groups = values.groupby(self.owners)
         if len(mixed := self.names[groups.nunique().to_numpy() > 1]):
             raise InputError(
                 f"{key!r} differs between the samples of {listing(mixed)}. A subject needs one value."
@@ -109,14 +140,16 @@ class Subjects(NamedTuple):
 
     def sheet(self) -> pd.DataFrame:
         """Tabulate the columns that have one value for each subject."""
-        groups = self.study.sheet.groupby(self.owners)
-        table = groups.first().loc[:, (groups.nunique() <= 1).all()]
+        table = self.study.sheet
+        if len(table) > len(self.names):
+            groups = table.groupby(self.owners)
+            table = groups.first().loc[:, (groups.nunique() <= 1).all()]
         return table.set_axis(self.names).assign(**{str(self.names.name): self.names})
 
 
 def is_blank(values: pd.Series) -> pd.Series:
     """Mark missing values and empty text."""
-    return values.isna() | (values.astype(str).str.strip() == "")
+    return values.isna() | np.array([not str(value).strip() for value in values.tolist()], bool)
 
 
 def _complete(values: pd.Series) -> pd.Series:
@@ -135,20 +168,20 @@ def is_control(level: object) -> bool:
 def _tube_column(sheet: pd.DataFrame, subjects: pd.Series) -> str | None:
     """Find a column with as many levels as a subject has samples, and never the same twice in a subject."""
     most = subjects.value_counts().max()
-    found: dict[bytes, tuple[str, bool]] = {}  # columns that say the same count once
+    found: dict[bytes, str] = {}  # columns that say the same count once
     for name, values in sheet.items():
         codes, levels = pd.factorize(values)
         if (
             len(levels) == most > 1
             and codes.min() >= 0
-            and not subjects.to_frame().assign(_=codes).duplicated().any()
+            and pd.MultiIndex.from_arrays([subjects, codes]).is_unique
         ):
-            found.setdefault(codes.tobytes(), (str(name), any(map(is_control, levels))))
-    named = [name for name, has_control in found.values() if has_control] or [
-        name for name, _ in found.values()
+            found.setdefault(codes.tobytes(), name)
+    named = [name for name in found.values() if any(map(is_control, sheet[name].unique()))] or [
+        *found.values()
     ]
     if len(named) > 1:
         raise InputError(
             f"A subject's samples differ in {listing(named)}. Name the tubes' column with tube_key=."
         )
-    return named[0] if named else None
+    return str(named[0]) if named else None

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError
 from cytokit.methods.outcome import FEATURES, METHODS, MODELS, Features, Outcome, Pipeline
 from cytokit.tl._outcome.features import Measurement, resolve_features
-from cytokit.tl._outcome.study import CohortReading, Data, Prepare, is_table, open_study
-from cytokit.tl._outcome.subjects import SubjectGrouping, Subjects
+from cytokit.tl._outcome.study import Data, is_table
+from cytokit.tl._outcome.subjects import StudyOptions, Subjects
 from cytokit.tl._outcome.target import OutcomeTarget
 
 
@@ -22,12 +21,10 @@ def resolve_pipeline(method: Any, seed: int, groupby: str | None = None, **parts
         method = Pipeline(**{"features" if isinstance(method, Features) else "model": method})
     pipeline = METHODS.resolve(method, seed=seed, **parts)
     if groupby is not None:
-        own = (
-            pipeline.features
-            if parts.get("features") or hasattr(pipeline.features, "groupby")
-            else "frequencies"
+        chosen = parts.get("features") or hasattr(pipeline.features, "groupby")
+        pipeline.features = resolve_features(
+            pipeline.features if chosen else "frequencies", pipeline.random_state, groupby
         )
-        pipeline.features = resolve_features(own, pipeline.random_state, groupby)
     pipeline.parts()  # refuses a wrong name before any long work
     return pipeline
 
@@ -42,16 +39,7 @@ class Task:
 
     @classmethod
     def open(
-        cls,
-        data: Data,
-        pipelines: list[Pipeline],
-        target: OutcomeTarget,
-        grouping: tuple[str | None, str | None, str | None],
-        layer: str | None,
-        markers: Markers,
-        mask_obs: Mask,
-        panel: Any,
-        prepare: Prepare,
+        cls, data: Data, pipelines: list[Pipeline], target: OutcomeTarget, options: StudyOptions
     ) -> Self:
         """Open a study for some pipelines, and check its outcomes."""
         table = is_table(data)
@@ -62,11 +50,16 @@ class Task:
             raise InputError(
                 "These pipelines use different groupby columns. Evaluate them one by one, with n_tried=."
             )
-        study = open_study(
-            data, CohortReading(table, layer, markers, next(iter(labels), None)), mask_obs, panel, prepare
-        )
-        subjects = SubjectGrouping.find(study, *grouping).subjects(study)
+        subjects = options.open(data, is_table=table, groupby=next(iter(labels), None))
         return cls(subjects, target, target.read(subjects))
+
+    def check_horizon(self, horizon: float | None) -> None:
+        """Refuse a time at which no AUC can be taken."""
+        outcome = self.outcomes[0]
+        if horizon is not None and not outcome.is_class and not all(map(np.any, outcome.extremes(horizon))):
+            raise InputError(
+                f"horizon is {horizon}, but needs events before it and subjects followed past it."
+            )
 
     def features(self, pipeline: Pipeline) -> Features:
         """Make a pipeline's feature method, not yet fitted."""
@@ -74,9 +67,10 @@ class Task:
             pipeline.features, pipeline.random_state, table=self.subjects.study.reading.is_table
         )
 
-    def measurement(self, pipeline: Pipeline, training: np.ndarray) -> Measurement:
-        """Define a pipeline's populations on the samples of the training subjects."""
+    def measurement(self, pipeline: Pipeline, training: np.ndarray | None = None) -> Measurement:
+        """Define a pipeline's populations on the samples of the training subjects; by default, of all."""
         study = self.subjects.study
+        training = np.ones(len(self.subjects.names), bool) if training is None else training
         cohort = study.cohort.subset(self.subjects.samples_of(training, pipeline.tubes))
         return Measurement(
             study.reading, self.subjects.grouping, self.features(pipeline).fit(cohort), pipeline.tubes

@@ -43,6 +43,8 @@ class Frequencies(Features):
 
     def _assign(self, tube: Tube) -> np.ndarray:
         assert tube.labels is not None
+        if tube.labels.categories.equals(self.populations):
+            return tube.labels.codes
         return np.append(self.populations.get_indexer(tube.labels.categories), -1)[tube.labels.codes]
 
 

@@ -85,9 +85,9 @@ class AveragedCox(RiskModel):
 
         effects = [given([])]
         log_evidence = effects[0].log_evidence
-        while len(effects) < self.max_effects and (new := given(effects)).log_evidence > np.log(
-            self.evidence
-        ):
+        while len(effects) < self.max_effects:
+            if not (new := given(effects)).log_evidence > np.log(self.evidence):
+                break
             effects.append(new)
             log_evidence += new.log_evidence
             for _ in range(2 * len(effects)):

@@ -38,8 +38,9 @@ class SurvivalForest(RiskModel):
 
     def _fit(self, scores: np.ndarray, outcome: Outcome) -> np.ndarray:
         rng = np.random.default_rng(self.random_state)
-        options: dict[str, Any] = {"n_candidates": self.n_candidates, "min_leaf": self.min_leaf}
-        self.trees_, draws = grow_forest(scores, outcome, self.n_trees, rng, **options)
+        self.trees_, draws = grow_forest(
+            scores, outcome, self.n_trees, rng, n_candidates=self.n_candidates, min_leaf=self.min_leaf
+        )
         return np.maximum(permutation_importance(self.trees_, draws, scores, outcome, rng), 0)
 
     def _score(self, scores: np.ndarray) -> np.ndarray:
@@ -91,11 +92,8 @@ class RegressionTree(RiskModel):
         from sklearn.tree import DecisionTreeRegressor
 
         leaf = min(self.min_leaf, max(1, len(target) // 3))
-        return (
-            DecisionTreeRegressor(min_samples_leaf=leaf, random_state=self.random_state)
-            .fit(scores, target)
-            .tree_
-        )
+        tree = DecisionTreeRegressor(min_samples_leaf=leaf, random_state=self.random_state)
+        return tree.fit(scores, target).tree_
 
 
 def _prune(tree: Any, penalty: float) -> tuple[TreeArrays, np.ndarray]:

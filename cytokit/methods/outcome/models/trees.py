@@ -27,12 +27,14 @@ class TreeArrays(Storable):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         """Average the trees' leaf values for each row."""
-        trees, rows = np.ogrid[: len(self.child), : len(values)]
-        nodes, values = np.zeros((trees.size, rows.size), np.intp), values.astype(np.float32)
-        while (children := self.child[trees, nodes]).any():
-            above = values[rows, self.feature[trees, nodes]] > self.threshold[trees, nodes]
-            nodes = np.where(children > 0, children + above, nodes)
-        return self.value[trees, nodes].mean(axis=0)
+        totals = np.zeros(len(values))
+        nodes = (
+            frozen(self.feature, np.int32),
+            frozen(self.child, np.int32),
+            frozen(self.threshold, np.float64),
+        )
+        _add_leaves(frozen(values), *nodes, frozen(self.value, np.float64), totals)
+        return totals / len(self.child)
 
 
 def grow_forest(
@@ -79,6 +81,23 @@ def grow_forest(
     map_chunks(grow, n_trees, TREES_PER_TASK)
     n_nodes = trees.child.max() + 2
     return TreeArrays(*(array[:, :n_nodes].copy() for array in vars(trees).values())), draws
+
+
+@bare_kernel
+def _add_leaves(
+    values: np.ndarray,
+    feature: np.ndarray,
+    child: np.ndarray,
+    threshold: np.ndarray,
+    value: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    for tree in range(len(child)):
+        for row in range(len(values)):
+            node = 0
+            while child[tree, node]:
+                node = child[tree, node] + (values[row, feature[tree, node]] > threshold[tree, node])
+            totals[row] += value[tree, node]
 
 
 @inline

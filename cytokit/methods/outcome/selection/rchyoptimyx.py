@@ -10,6 +10,7 @@ import pandas as pd
 
 from cytokit._core.errors import InputError
 from cytokit.methods.cluster.base import require_count
+from cytokit.methods.outcome.cox import log_p_scores
 from cytokit.methods.outcome.phenotypes import ALL_CELLS, terms_of
 from cytokit.methods.outcome.selection.filters import CoxScreen, Selector, best
 from cytokit.methods.outcome.survival import Outcome
@@ -84,13 +85,6 @@ def like(features: pd.DataFrame, row: int) -> pd.DataFrame:
     """Keep the features that have the tube and statistic of one row, and index them by population."""
     kinds = features.filter(["statistic", "tube"]).astype(str)
     return features[(kinds == kinds.iloc[row]).all(axis=1)].set_index("population")
-
-
-def log_p_scores(statistics: np.ndarray) -> np.ndarray:
-    """Give -log10 p of chi-squared statistics with one degree of freedom, however small p is."""
-    from scipy.special import log_ndtr
-
-    return np.abs(np.log(2) + log_ndtr(-np.sqrt(statistics))) / np.log(10)
 
 
 @dataclass(kw_only=True)
