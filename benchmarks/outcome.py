@@ -1,46 +1,21 @@
-"""Outcome prediction. Run all parts, or name some: python -m benchmarks.outcome counting screen."""
+"""Outcome prediction. Run all parts, or name some: python -m benchmarks.outcome screen real."""
 
 import resource
 import sys
-import tempfile
 import time
 import warnings
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 import cytokit as ck
-from benchmarks._tools import data_folder, mixture, seconds, show
+from benchmarks._tools import data_folder, show
 from cytokit._core.parallel import use_cores
 from cytokit.methods import outcome as methods
 from cytokit.methods.outcome.cox import p_values
 from tests.cohorts import KEYS, PHENOTYPE, side, simulate_cohort, true_concordance
-
-
-def counting():
-    from flowio import FlowData
-
-    cells = mixture(1_000_000, 10)
-    given = methods.FlowType(thresholds=dict.fromkeys(cells.var_names, 1.5))
-    with tempfile.TemporaryDirectory() as folder:
-        ck.io.write_fcs(cells, path := Path(folder, "cells.fcs"))
-        cells = ck.io.read_fcs(path)
-        steps = {
-            "first call, thresholds given": (lambda: ck.tl.sample_features(cells, given), 1),
-            "thresholds given": (lambda: ck.tl.sample_features(cells, given), 5),
-            "thresholds found": (lambda: ck.tl.sample_features(cells, "flowtype"), 5),
-            "with 10 medians each": (lambda: ck.tl.sample_features(cells, methods.FlowType(medians=True)), 1),
-            "reading: cytokit": (lambda: ck.io.read_fcs(path), 5),
-            "reading: flowio": (lambda: FlowData(str(path)).as_array(), 3),
-        }
-        rows = [
-            {"step": name, "seconds": seconds(step, repeats=repeats)}
-            for name, (step, repeats) in steps.items()
-        ]
-    show("flowType: 59,049 phenotypes in 1M cells x 10 markers", rows)
 
 
 def screen():
@@ -168,13 +143,13 @@ def forest():
         records = Surv.from_arrays(outcome.event[train], outcome.time[train])
         row = {"subjects": n_subjects, "features": n_features}
         for name, model, target in ("cytokit", ours, outcome[train]), ("scikit-survival", peer, records):
-            row[f"{name} s"] = seconds(model.fit, lambda given=(values[train], target): given, 2)
+            model.fit(values[train], target)
             row[f"{name} C"] = methods.concordance(model.predict(values[~train]), outcome[~train])
         rows.append(row)
-    show("Survival forests of 500 trees; ours includes permutation importance", rows)
+    show("Survival forests of 500 trees: concordance in as many unseen subjects", rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (screen, counting, simulated, shuffled, real, forest)}
+    parts = {part.__name__: part for part in (screen, simulated, shuffled, real, forest)}
     for name in sys.argv[1:] or parts:
         parts[name]()

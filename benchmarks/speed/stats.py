@@ -1,0 +1,118 @@
+"""Counts, pseudobulk and the differential tests.
+
+With 500 patients pylimma takes minutes to estimate a correlation or to test states, and is left out.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import cytokit as ck
+from benchmarks.speed._race import ALL, Race, case, study
+
+DESIGNS = {
+    "two groups": "~ condition",
+    "paired": "~ patient + condition",
+    "block": "~ condition + (1 | patient)",
+}
+CONTRAST = "condition", "B", "A"
+
+
+def crosstab(cells):
+    return cells.obs.groupby(["sample", "label"], observed=False).size().unstack()
+
+
+def shares(cells):
+    counts = crosstab(cells)
+    return counts.div(counts.sum(axis=1), axis=0)
+
+
+def grouped(cells):
+    return pd.DataFrame(cells.X, copy=False).groupby(
+        [cells.obs["label"].array, cells.obs["sample"].array], observed=False
+    )
+
+
+@case("get.counts", "pandas", ALL)
+def counts(size):
+    cells = study(size)
+    return Race(lambda: ck.get.counts(cells, "label"), lambda: crosstab(cells))
+
+
+@case("get.frequencies", "pandas", ALL)
+def frequencies(size):
+    cells = study(size)
+    return Race(lambda: ck.get.frequencies(cells, "label"), lambda: shares(cells))
+
+
+def pseudobulk(statistic, size):
+    cells = study(size)
+    return Race(
+        lambda: ck.get.pseudobulk(cells, "label", statistic=statistic),
+        lambda: grouped(cells).agg("std" if statistic == "sd" else statistic),
+    )
+
+
+@case("get.population_summary", "pandas", ALL)
+def population_summary(size):
+    def wide():
+        groups = grouped(cells)
+        markers = pd.concat({"median": groups.median(), "sd": groups.std()}, axis=1).unstack(0)
+        return pd.concat([sheet_of(cells), crosstab(cells), 100 * shares(cells), markers], axis=1)
+
+    cells = study(size)
+    return Race(lambda: ck.get.population_summary(cells, "label"), wide)
+
+
+def sheet_of(cells):
+    return cells.obs.drop_duplicates("sample").set_index("sample")
+
+
+def limma(values, sheet, design, **options):
+    import pylimma
+
+    terms = sheet[["patient", "condition"] if design == "paired" else ["condition"]]
+    dummies = pd.get_dummies(terms.apply(lambda term: term.cat.remove_unused_categories()), drop_first=True)
+    matrix, blocking = np.column_stack([np.ones(len(sheet)), dummies]).astype(float), {}
+    if design == "block":
+        blocking["block"] = sheet["patient"].cat.codes.to_numpy()
+        found = pylimma.duplicate_correlation(values.T, matrix, **blocking)
+        blocking["correlation"] = found["consensus_correlation"]
+    return pylimma.top_table(
+        pylimma.e_bayes(pylimma.lm_fit(values.T, matrix, **blocking), **options), matrix.shape[1] - 1
+    )
+
+
+def abundance(design, size):
+    def propeller():
+        counts = crosstab(cells).to_numpy() + 0.5
+        odds = counts / (counts.sum(axis=1, keepdims=True) - counts)
+        return limma(np.log(odds), sheet_of(cells), design, robust=True)
+
+    cells = study(size)
+    return Race(
+        lambda: ck.tl.differential_abundance(cells, "label", design=DESIGNS[design], contrast=CONTRAST),
+        None if design == "block" and size.samples > 100 else propeller,
+    )
+
+
+def state(design, size):
+    def pseudobulk_limma():
+        groups, sheet = grouped(cells), sheet_of(cells)
+        for _, means in groups.mean()[groups.size() >= 10].groupby(level=0, observed=True):
+            if len(means) >= 7:
+                limma(means.to_numpy(), sheet.loc[means.index.get_level_values(1)], design)
+
+    cells = study(size)
+    return Race(
+        lambda: ck.tl.differential_state(cells, "label", design=DESIGNS[design], contrast=CONTRAST),
+        pseudobulk_limma if design == "two groups" or size.samples < 100 else None,
+    )
+
+
+for statistic in "mean", "median", "sd":
+    case(f"get.pseudobulk, {statistic}", "pandas", ALL)(partial(pseudobulk, statistic))
+for test in abundance, state:
+    for design in DESIGNS:
+        case(f"tl.differential_{test.__name__}, {design}", "pandas, pylimma", ALL)(partial(test, design))
