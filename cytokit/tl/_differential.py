@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, provenance, schema
+from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger, progress
@@ -244,7 +244,7 @@ def _record(
         details["block_correlation"] = [
             None if np.isnan(part.correlation) else part.correlation for part in tests
         ]
-    table.attrs.update(details)
+    table.attrs.update(details, colours=colours.label_colours(adata, groupby) if groupby else {})
     slopes = f", with a slope for {', '.join(design.slopes)}" if design.slopes else ""
     outcome = (
         f"{table['p_value'].count():,} of {len(table):,} rows tested on {len(design.samples):,} samples by "
