@@ -25,9 +25,12 @@ def cell_names(
     text = pa.large_string()
     prefixes = pa.array(list(samples.categories), text).take(samples.codes)
     names = pc.binary_join_element_wise(prefixes, pa.array(numbers).cast(text), pa.scalar(separator, text))
-    return pd.Index(
+    index = pd.Index(
         pd.arrays.ArrowStringArray(names) if packed else names.to_pandas(deduplicate_objects=False)
     )
+    # pandas would hash every name to learn this, which takes longer than reading the file.
+    getattr(index, "_cache", {})["is_unique"] = True
+    return index
 
 
 def names_by_file(samples: pd.Categorical, counts: Sequence[int]) -> pd.Index:
@@ -44,8 +47,7 @@ def new_cells(
     raw: np.ndarray, x: np.ndarray, obs: Mapping[str, Any], names: pd.Index, var: pd.DataFrame
 ) -> AnnData:
     """Wrap values as read and a copy of them to work on."""
-    # The cells join an empty object: given their names, AnnData would spend longer on checking that
-    # they are unique than it takes to read the file.
+    # The cells join an empty object, because AnnData's constructor would check each of their names.
     cells = AnnData(obs=_NO_CELLS.copy(), var=var.copy())
     cells.obs.index = pd.RangeIndex(0)  # which the first column extends at no cost
     for name, column in obs.items():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -137,7 +138,7 @@ def _annotation(column: pd.Series) -> object:
     if column.dtype.kind in "fiub" and (not _is_annotation(title) or title == schema.SUPERCELL_SIZE):
         return column.to_numpy()
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    texts = pd.Series([tables.as_text(value).strip() for value in distinct], name=title, dtype=object)
+    texts = pd.Series([tables.tidy(tables.as_text(value)) for value in distinct], name=title, dtype=object)
     if title == schema.SAMPLE:
         return pd.Categorical(texts, texts[texts != ""].unique()).take(codes)
     labels = _is_annotation(title) and title != schema.SUPERCELL_SIZE
@@ -149,18 +150,18 @@ def _read(path: Path, name: str) -> pd.DataFrame:
         return pd.read_parquet(path)
     if path.suffix.lower() in tables.WORKBOOKS:
         cells = tables.read_table(path)
-        table, separator = pa.Table.from_pandas(cells, preserve_index=False), ""
+        table, marks = pa.Table.from_pandas(cells, preserve_index=False), "."
     else:
-        table, separator = _read_text(path)
+        table, marks = _read_text(path)
     titles = table.column_names
-    columns = {str(at): _typed(table[at], title, separator, name) for at, title in enumerate(titles)}
+    columns = {str(at): _typed(table[at], title, marks, name) for at, title in enumerate(titles)}
     frame = pa.table(columns).to_pandas().set_axis(titles, axis=1)
     row_numbers = frame.columns[0] == "" and frame.iloc[:, 0].str.isdecimal().all()
     return frame.iloc[:, 1:] if row_numbers else frame
 
 
 def _read_text(path: Path) -> tuple[pa.Table, str]:
-    """Find the header as in any typed table, then let Arrow split the rest, as text."""
+    """Find the header as in any typed table, then let Arrow split the rest, as text. Also gives its marks."""
     from pyarrow import csv
 
     with pa.input_stream(path) as stream:
@@ -186,20 +187,21 @@ def _read_text(path: Path) -> tuple[pa.Table, str]:
     kept = [at for at, title in enumerate(header) if title or pc.any(pc.not_equal(table[at], "")).as_py()]
     table = table.select(kept).rename_columns([header[at] for at in kept])
     blank = np.logical_and.reduce([pc.equal(column, "").to_numpy() for column in table])
-    return table.filter(~blank) if blank.any() else table, separator
+    return table.filter(~blank) if blank.any() else table, tables.number_marks(top, separator)
 
 
-def _typed(column: pa.ChunkedArray, title: str, separator: str, name: str) -> pa.ChunkedArray:
+def _typed(column: pa.ChunkedArray, title: str, marks: str, name: str) -> pa.ChunkedArray:
     """Read a column as numbers, unless it is one of labels."""
     if _is_annotation(title):
         return column
-    try:
-        return column.cast(pa.float64())
-    except pa.ArrowInvalid:
-        pass
+    with suppress(pa.ArrowInvalid):
+        if marks[0] == ".":
+            return column.cast(pa.float64())
+        if not pc.any(pc.match_substring(column, ".")).as_py():
+            return pc.replace_substring(column, ",", ".").cast(pa.float64())
     distinct = column.unique()
     cells = pd.Series(distinct.to_pylist(), name=title, dtype=object).str.strip()
-    cells.attrs = {"source": name, "separator": separator}
+    cells.attrs = {"source": name, "marks": marks}
     numbers = tables.as_numbers(cells)
     if numbers is not None:
         return pa.array(numbers).take(pc.index_in(column, distinct))

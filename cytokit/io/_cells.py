@@ -22,12 +22,12 @@ from cytokit.io._sheet import fcs_files
 from cytokit.io._tables import Table
 
 
-def read_cells(table: Table, *, markers: Sequence[str] | None = None, panel: Table | None = None) -> AnnData:
+def read_cells(path: Table, *, markers: Sequence[str] | None = None, panel: Table | None = None) -> AnnData:
     """Read a table with a row per cell.
 
     Parameters
     ----------
-    table
+    path
         A CSV, TSV (either may be gzipped), Excel or parquet file, or a DataFrame. Without a column
         ``sample`` it is one sample.
     markers
@@ -40,18 +40,15 @@ def read_cells(table: Table, *, markers: Sequence[str] | None = None, panel: Tab
     -------
     The cells in the table's order, laid out as by `read_fcs`, with the other columns in ``obs``.
     """
-    source = open_table(table, [markers] if isinstance(markers, str) else markers)
+    source = open_table(path, [markers] if isinstance(markers, str) else markers)
     var, obs = describe_channels(source.channels, source.markers), source.obs
     if panel is not None:
         var, problems = read_panel(panel, pd.DataFrame()).apply(var)
         if problems:
             raise InputError(f"The panel does not fit the table: {'; '.join(problems)}.")
     if schema.SAMPLE not in obs:
-        name = (
-            schema.ONLY_SAMPLE
-            if isinstance(table, pd.DataFrame)
-            else Path(str(table).removesuffix(".gz")).stem
-        )
+        file = Path(schema.ONLY_SAMPLE if isinstance(path, pd.DataFrame) else path)
+        name = Path(file.name.removesuffix(".gz")).stem
         obs.insert(0, schema.SAMPLE, categories([name]).repeat(len(obs)))
     if unnamed := obs[schema.SAMPLE].isna().sum():
         raise InputError(f"The table names no sample for {unnamed:,} cells. Fill in its column 'sample'.")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -54,13 +55,14 @@ def categories(labels: Iterable[object]) -> pd.Categorical:
 
 
 def _one_spelling(cells: pd.Series) -> pd.Series:
-    """Read ``Control`` and ``control`` as one level. Short codes, such as alleles, may differ by case."""
+    """Read ``Control``, ``control`` and ``Control.`` as one level. Codes, such as alleles, may differ so."""
     usual: dict[str, str] = {}
     changes = {}
     for text, _ in Counter(cells).most_common():
         plain = len(text) > 2 and text in (text.lower(), text.upper(), text.capitalize(), text.title())
-        if plain and usual.setdefault(text.lower(), text) != text:
-            changes[text] = usual[text.lower()]
+        level = normalize("NFKC", text).lower().removesuffix(".")
+        if plain and usual.setdefault(level, text) != text:
+            changes[text] = usual[level]
             logger.warning("Read %r as %r in the column %r.", text, changes[text], cells.name)
     return cells.map(lambda text: changes.get(text, text))
 

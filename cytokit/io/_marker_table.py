@@ -21,7 +21,7 @@ _IN_BETWEEN = re.compile("dim|mid|med(ium)?|int(ermediate)?|var(iable)?", re.IGN
 _MOST_POPULATIONS = 1000
 
 
-def read_marker_table(source: Table) -> pd.DataFrame:
+def read_marker_table(path: Table) -> pd.DataFrame:
     """Read a table with a row for each population and a column for each marker.
 
     An entry is positive (``1``, ``+1``, ``+``, ``pos``, ``hi``), negative (``-1``, ``-``, ``neg``, ``lo``) or
@@ -29,14 +29,14 @@ def read_marker_table(source: Table) -> pd.DataFrame:
 
     Parameters
     ----------
-    source
+    path
         A CSV, TSV or Excel file, or a DataFrame. The populations' names are in its index or first column.
 
     Returns
     -------
     Populations x markers of +1, -1 and 0.
     """
-    table = read_table(source, what="marker table", expect=_NAME_COLUMNS)
+    table = read_table(path, what="marker table", expect=_NAME_COLUMNS)
     where = table.attrs["source"]
     if len(table) > _MOST_POPULATIONS:
         raise InputError(f"{where} has {len(table):,} rows, but may have {_MOST_POPULATIONS:,} populations.")

@@ -144,7 +144,7 @@ class StudyPlan:
 
 
 def plan_study(
-    study: Study | Sheet,
+    sheet: Study | Sheet,
     *,
     panel: Table | None = None,
     folder: PathLike | None = None,
@@ -158,7 +158,7 @@ def plan_study(
     The arguments are `read_study`'s. With ``skip_unreadable``, a sample whose file exists but cannot be
     read is listed in the plan's ``unreadable`` instead.
     """
-    sheet = study if isinstance(study, Sheet) else read_sheet(study, folder, exclude)
+    sheet = sheet if isinstance(sheet, Sheet) else read_sheet(sheet, folder, exclude)
     rules = None if panel is None else read_panel(panel, sheet.table)
     problems = list(sheet.problems)
     headers, unreadable = _read_headers(sheet, rules.group_by if rules else (), problems, skip_unreadable)

@@ -48,7 +48,7 @@ def read_fcs(
 
 
 def read_study(
-    study: Study,
+    sheet: Study,
     *,
     panel: Table | None = None,
     folder: PathLike | None = None,
@@ -61,7 +61,7 @@ def read_study(
 
     Parameters
     ----------
-    study
+    sheet
         A folder, a list of files, or a sample sheet (CSV, TSV, Excel or DataFrame) with a column ``file``
         and, if samples are not named after their files, ``sample``. A sample may have several files if a
         column ``population`` or ``label`` tells them apart. The files are FCS, or tables with a row per
@@ -89,9 +89,9 @@ def read_study(
     keeps its own keywords and spillover.
     """
     with use_cores(n_jobs):
-        if isinstance(study, str | os.PathLike | pd.DataFrame) and holds_cells(study, FILE_COLUMNS):
-            cells = read_cells(study, panel=panel)
+        if isinstance(sheet, str | os.PathLike | pd.DataFrame) and holds_cells(sheet, FILE_COLUMNS):
+            cells = read_cells(sheet, panel=panel)
             wanted = not_excluded(cells.obs[schema.SAMPLE], exclude)
             return cells if wanted.all() else cells[wanted].copy()
-        plan = plan_study(study, panel=panel, folder=folder, exclude=exclude, match_by=match_by, join=join)
+        plan = plan_study(sheet, panel=panel, folder=folder, exclude=exclude, match_by=match_by, join=join)
         return announce(plan.read())

@@ -13,12 +13,12 @@ from cytokit.io._sheet import FCS_SUFFIXES
 from cytokit.io._tables import Table, is_number, read_table, require_numbers, simplify
 
 
-def read_spillover(source: Table) -> pd.DataFrame:
+def read_spillover(path: Table) -> pd.DataFrame:
     """Read a spillover matrix.
 
     Parameters
     ----------
-    source
+    path
         An FCS file that has one, or a CSV, TSV or Excel table with a detector in each column and a dye in
         each row, in fractions or per cent. Rows are named after the dye's own detector; without names they
         are in the order of the columns. FlowJo's ``detector :: marker`` names are understood.
@@ -27,9 +27,9 @@ def read_spillover(source: Table) -> pd.DataFrame:
     -------
     The fraction of each row's dye that each column's detector sees.
     """
-    if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() in FCS_SUFFIXES:
-        return _from_fcs(Path(source).expanduser())
-    matrix = read_labelled_numbers(source, "spillover matrix")
+    if not isinstance(path, pd.DataFrame) and Path(path).suffix.lower() in FCS_SUFFIXES:
+        return _from_fcs(Path(path).expanduser())
+    matrix = read_labelled_numbers(path, "spillover matrix")
     name, detectors = matrix.attrs.pop("source"), list(matrix.columns)
     if len(matrix) != len(detectors):
         raise InputError(f"{name} must be square, but has {len(matrix)} rows and {len(detectors)} detectors.")

@@ -56,13 +56,13 @@ def read_table(
     if len(rows) < 2:
         raise InputError(f"{name} has no rows below its header.")
     table = _to_frame(rows, name)
-    table.attrs = {"source": name, "separator": separator}
+    table.attrs = {"source": name, "marks": number_marks(rows, separator)}
     return table
 
 
 def simplify(name: object) -> str:
     """Reduce a name to its letters and digits in lower case, so that ``File Name`` is ``file_name``."""
-    return "".join(filter(str.isalnum, str(name).casefold()))
+    return "".join(filter(str.isalnum, normalize("NFKC", str(name)).casefold()))
 
 
 def find_column(table: pd.DataFrame, names: Iterable[str]) -> str | None:
@@ -75,7 +75,7 @@ def find_column(table: pd.DataFrame, names: Iterable[str]) -> str | None:
 def as_numbers(cells: pd.Series | pd.DataFrame) -> np.ndarray | None:
     """Read cells of a `read_table` table as floats, NaN where missing; give ``None`` if some are text.
 
-    The cells share one decimal mark. ``1,234`` is refused unless another cell or the separator settles it.
+    The cells share one decimal mark. Where they could have either, the table's `number_marks` decide.
     """
     texts = cells.to_numpy(object)
     given = {text: _plain_number(text) for text in set(texts.flat) - set(MISSING)}
@@ -83,16 +83,30 @@ def as_numbers(cells: pd.Series | pd.DataFrame) -> np.ndarray | None:
     if not point and not comma:
         return None
     if point and comma:
-        unsure = sorted(text for text in given if "," in text)
-        if unsure and cells.attrs.get("separator") != ";":
+        known = cells.attrs.get("marks", ".")
+        if unsure := sorted(text for text in given if set(text) & set(".,") - set(known)):
             raise InputError(
-                f"{cells.attrs.get('source', 'The table')} has {unsure[0]!r}, whose comma may mark decimals "
-                "or thousands. Write numbers with a decimal point and no thousands separator."
+                f"{cells.attrs.get('source', 'The table')} has {unsure[0]!r}, which may be a decimal or "
+                f"a thousand times that. Write decimals with {known[0]!r}, and no thousands separator."
             )
-        point = not unsure
+        point = known[0] == "."
     marks = str.maketrans({",": ""} if point else {".": "", ",": "."})
     values = {text: float(plain.translate(marks)) for text, plain in given.items()}
     return np.array([values.get(text, np.nan) for text in texts.flat]).reshape(texts.shape)
+
+
+def number_marks(rows: Rows, separator: str) -> str:
+    """Give a table's decimal mark and, only if some cell proves it, its thousands mark."""
+    if not separator:  # a workbook's numbers have a point, whatever its text has
+        return "."
+    texts = {_plain_number(cell) for _, row in rows[:200] for cell in row}
+    fits = {(bool(_POINT.fullmatch(text)), bool(_COMMA.fullmatch(text))) for text in texts}
+    point, comma = (True, False) in fits, (False, True) in fits
+    if point and not comma:
+        return ".,"
+    if comma and not point and separator != ",":
+        return ",."
+    return "," if separator == ";" and not point else "."
 
 
 def require_numbers(cells: pd.Series | pd.DataFrame) -> np.ndarray:
@@ -210,9 +224,14 @@ def as_text(value: Any, number_format: str | None = None) -> str:
     return str(value).zfill(len(number_format or "") if padded else 0)
 
 
+def tidy(cell: str) -> str:
+    """Take out of a cell what cannot be seen in it."""
+    return normalize("NFC", _INVISIBLE.sub("", cell)).replace("\xa0", " ").strip()
+
+
 def _filled(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
     for line, row in rows:
-        cells = [normalize("NFC", _INVISIBLE.sub("", cell)).replace("\xa0", " ").strip() for cell in row]
+        cells = list(map(tidy, row))
         if any(map(simplify, cells)):  # not a blank row, nor a rule of dashes
             yield line, cells
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,10 @@ from cytokit.io._fcs import spillover
 from cytokit.io._fcs.dataset import channel_names
 from cytokit.io._fcs.text import number
 from cytokit.io._fcs.write import write_dataset
+from cytokit.io._file_names import file_stems
 from cytokit.io._records import FileRecord, records_by_sample
+
+Names: TypeAlias = str | Sequence[str] | None
 
 KEY_KEYWORD = "CYTOKIT_KEY"
 
@@ -38,8 +42,8 @@ def write_fcs(
     *,
     layer: str | None = None,
     linear: bool = False,
-    obs: str | Sequence[str] | None = None,
-    obsm: str | Sequence[str] | None = None,
+    obs: Names = None,
+    obsm: Names = None,
 ) -> pd.DataFrame:
     """Write FCS 3.1, with clusters, labels and embeddings as extra channels.
 
@@ -48,8 +52,8 @@ def write_fcs(
     adata
         Cells or supercells.
     path
-        The file. With ``{sample}`` in it, each sample gets a file of its own; otherwise they share one, and
-        a channel tells them apart.
+        The file. With ``{sample}`` in it, each sample gets a file of its own, with ``_`` for what a file's
+        name cannot hold. Otherwise they share one, and a channel tells them apart.
     layer
         The values to write; by default ``X``. For FlowJo to compensate and scale as it did the originals,
         write ``"raw"``, which keeps the spillover matrix.
@@ -66,9 +70,20 @@ def write_fcs(
     ``<name>_key.csv``, and into the keyword ``CYTOKIT_KEY``. Labels that are numbers keep them, others count
     from 1, and -1 is a missing label.
     """
+    path = Path(path).expanduser()
+    key = write_events(adata, path, layer=layer, linear=linear, obs=obs, obsm=obsm)
+    if len(key):
+        folder = next(folder for folder in path.parents if "{sample}" not in str(folder))
+        write_csv(key, folder / f"{path.stem.replace('{sample}', 'samples')}_key.csv")
+    return key
+
+
+def write_events(
+    adata: AnnData, path: Path, *, layer: str | None, linear: bool = False, obs: Names, obsm: Names = None
+) -> pd.DataFrame:
+    """Do as `write_fcs`, but leave it to the caller to save the key."""
     from cytokit import get
 
-    path = Path(path).expanduser()
     values = get.linear(adata, layer=layer).to_numpy() if linear else adapter.matrix(adata, layer)
     stage = layer or layers.current_layer(adata)
     if stage == schema.COMPENSATED and np.array_equal(values, adata.layers.get(schema.RAW)):
@@ -83,9 +98,11 @@ def write_fcs(
     targets = {path: (slice(0, adata.n_obs), [file for files in records.values() for file in files])}
     if separate:
         groups = adapter.group_rows(adapter.samples(adata))
-        targets = {_named(path, sample): (rows, records[sample]) for sample, rows in groups.items()}
-        if len({str(target).casefold() for target in targets}) < len(groups):
-            raise InputError(f"Some of the samples {listing(groups)} would share a file name. Rename them.")
+        stems = file_stems(groups)
+        targets = {
+            Path(str(path).replace("{sample}", stems[sample])): (rows, records[sample])
+            for sample, rows in groups.items()
+        }
     for target, (rows, files) in progress(targets.items(), "Writing", unit="file"):
         cells, extra = values[rows], results[rows]
         keywords = _inherited(files) | _channel_keywords(adata, names, (cells, extra), files)
@@ -99,16 +116,13 @@ def write_fcs(
         keywords |= {KEY_KEYWORD: json.dumps(key.to_numpy().tolist())} if 0 < len(key) <= _MAX_LABELS else {}
         with replacing(target) as temporary, temporary.open("wb") as file:
             write_dataset(file, keywords, _blocks(cells, extra), (len(cells), len(names)))
-    if len(key):
-        folder = next(folder for folder in path.parents if "{sample}" not in str(folder))
-        write_csv(key, folder / f"{path.stem.replace('{sample}', 'samples')}_key.csv")
     added = f", with {listing(names[adata.n_vars :])}" if results.shape[1] else ""
     logger.info("write_fcs: %s values to %s%s", stage or "X's", listing(t.name for t in targets), added)
     return key
 
 
 def _results(
-    adata: AnnData, obs: str | Sequence[str] | None, obsm: str | Sequence[str] | None, with_sample: bool
+    adata: AnnData, obs: Names, obsm: Names, with_sample: bool
 ) -> tuple[list[str], np.ndarray, pd.DataFrame]:
     """Give the names and values of the extra channels, and the key to their labels."""
     if obs is None:
@@ -211,10 +225,6 @@ def _spillover(adata: AnnData, files: list[FileRecord]) -> dict[str, str]:
         return {}
     complete = matrix.columns.isin(adata.var.get(schema.CHANNEL, adata.var_names)).all()
     return {"$SPILLOVER": spillover.format_spillover(matrix)} if complete else {}
-
-
-def _named(path: Path, sample: str) -> Path:
-    return Path(str(path).replace("{sample}", re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", sample)))
 
 
 def _blocks(cells: np.ndarray, extra: np.ndarray) -> Iterator[np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, provenance
+from cytokit._core import adapter, colours, provenance
 from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError, listing
 from cytokit._core.log import logger, progress
@@ -166,5 +166,5 @@ def _write(
         del adata.obs[name]
         adata.uns.pop(f"{name}_colors", None)
     for number, column in enumerate(columns, 1):
-        adata.obs[f"{key}_layer{number}"] = column
+        colours.write_labels(adata, f"{key}_layer{number}", column)
     provenance.store(adata, f"{key}_tree", text)

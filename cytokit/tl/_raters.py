@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from anndata import AnnData
 
-from cytokit._core import adapter, provenance
+from cytokit._core import adapter, colours, provenance
 from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError, listing
 from cytokit._core.log import logger
@@ -86,7 +86,9 @@ def consensus(
     layers = _votes(adata, raters)
     keys = [f"{key_added}_layer{n + 1}" for n in range(len(layers))] if len(layers) > 1 else [key_added]
     for key, votes in zip(keys, layers, strict=True):
-        adata.obs[key], adata.obs[f"{key}_score"] = votes.consensus(min_share)
+        labels, shares = votes.consensus(min_share)
+        colours.write_labels(adata, key, labels)
+        adata.obs[f"{key}_score"] = shares
     wrote = f"{', '.join(f'obs[{key!r}]' for key in keys)}, by the vote of {len(raters)} raters"
     provenance.record(adata, f"consensus:{key_added}", wrote, raters=list(raters), min_share=min_share)
     return adata if copy else None

@@ -1,7 +1,6 @@
 """Quality control alone: cleaned FCS files, for analysis elsewhere."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +14,7 @@ from cytokit._core.errors import InputError
 from cytokit._core.files import PathLike, write_csv
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_samples
+from cytokit.io._file_names import file_stems
 from cytokit.io._matching import Join, MatchBy
 from cytokit.io._plan import StudyPlan, plan_study
 from cytokit.io._sheet import Study
@@ -60,7 +60,7 @@ def clean_files(
     require_empty(folder)
     plan = plan_study(sheet, panel=panel, exclude=exclude, match_by=match_by, join=join, skip_unreadable=True)
     preparation = choose_preparation(plan, spillover=spillover, cofactor=cofactor)
-    targets = file_names(plan.n_events, folder)
+    targets = {sample: folder / f"{stem}.fcs" for sample, stem in file_stems(plan.n_events).items()}
     results = map_samples(
         partial(_clean, preparation, quality_options(quality_control)),
         {sample: (plan.select(sample), target) for sample, target in targets.items()},
@@ -80,18 +80,6 @@ def clean_files(
     if problems:
         raise unusable_samples(problems, "The others were cleaned.")
     return table
-
-
-def file_names(samples: Iterable[str], folder: Path) -> dict[str, Path]:
-    """Name an FCS file after each sample, in a way that is safe and unique on any file system."""
-    paths, taken = {}, set()
-    for sample in samples:
-        stem = re.sub(r'[<>:"/\\|?*{}\x00-\x1f]|^\.', "_", sample)[:60]
-        while stem.casefold() in taken:
-            stem += "_"
-        taken.add(stem.casefold())
-        paths[sample] = folder / f"{stem}.fcs"
-    return paths
 
 
 def _clean(

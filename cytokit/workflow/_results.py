@@ -12,17 +12,18 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit import io, tl
+from cytokit import tl
 from cytokit._core import adapter, schema, storage
 from cytokit._core.clusterings import fine_key
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike, write_csv
 from cytokit._core.log import logger, progress, quiet
+from cytokit.io._file_names import file_stems
 from cytokit.io._plan import PlannedFile, StudyPlan
 from cytokit.io._records import join_records
+from cytokit.io._write import write_events
 from cytokit.pp._defaults import Preparation, prepare
 from cytokit.tl._supercells import supercell_names
-from cytokit.workflow._clean import file_names
 from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder, file_digest
 from cytokit.workflow._populations import label_keys
 from cytokit.workflow._sample import Outcome, SampleFiles
@@ -146,7 +147,8 @@ class Run:
         -------
         The key to the labels' numbers, which is the same for all files.
         """
-        targets = file_names(self._chosen(samples), Path(folder).expanduser())
+        out, stems = Path(folder).expanduser(), file_stems(self.samples)
+        targets = {sample: out / f"{stems[sample]}.fcs" for sample in self._chosen(samples)}
         originals = {file.path.resolve() for file in self._plan.files}
         if clashes := [target for target in targets.values() if target.resolve() in originals]:
             raise InputError(
@@ -157,9 +159,8 @@ class Run:
             cells = cells if keep_removed else cells[cells.obs["qc_pass"].to_numpy()]
             with quiet():
                 channels = [*self._label_columns(), *["qc_pass"] * keep_removed]
-                key = io.write_fcs(cells, target, layer=schema.RAW, obs=channels)
-            target.with_name(f"{target.stem}_key.csv").unlink(missing_ok=True)
-        write_csv(key, target.with_name("key.csv"))
+                key = write_events(cells, target, layer=schema.RAW, obs=channels)
+        write_csv(key, out / "key.csv")
         logger.info("export_fcs: %s files and key.csv in %s", len(targets), folder)
         return key
 

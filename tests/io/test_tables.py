@@ -92,3 +92,31 @@ def test_numbers(cells, numbers):
 def test_doubtful_numbers(cells, cause):
     with pytest.raises(ck.InputError, match=cause):
         require_numbers(read_table(pd.DataFrame({"dose": cells})))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a;b\n6.000;0,5\n150;2\n", [6000, 150]),
+        ("a;b\n6.000;0.5\n150;2\n", [6, 150]),
+        ('a,b\n"6,000",0.5\n150,2\n', [6000, 150]),
+        ('a,b\n6.000,"1,2"\n150,2\n', [6, 150]),
+        ("a;b\n6,000;1\n150;2\n", [6, 150]),
+    ],
+)
+def test_other_columns_show_what_a_mark_means(tmp_path, text, expected):
+    (path := tmp_path / "table.csv").write_text(text)
+    assert list(require_numbers(read_table(path)["a"])) == expected
+    assert list(ck.io.read_cells(path).X[:, 0]) == expected
+
+
+def test_a_point_between_semicolons_is_not_guessed(tmp_path):
+    (path := tmp_path / "panel.csv").write_text("marker;cofactor\nCD3;6.000\nCD4;150\n")
+    with pytest.raises(ck.InputError, match=r"'6\.000'"):
+        require_numbers(read_table(path)["cofactor"])
+
+
+def test_levels_that_look_alike_are_one():
+    typed = ["Naïve", "Nai\u0308ve", "naïve", "Naïve."]
+    cells = ck.io.read_cells(pd.DataFrame({"label": typed, "CD3": [1.5, 2, 3, 4]}))
+    assert list(cells.obs["label"]) == ["Naïve"] * 4

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import cytokit as ck
+from cytokit.io._file_names import file_stems
 from tests.fcs_files import CHANNELS, SPILL, events, write_flow
 
 
@@ -73,6 +74,18 @@ def test_a_folder_for_each_sample(cells, tmp_path):
         path.relative_to(tmp_path / "out").as_posix() for path in tmp_path.glob("out/**/*.[fc][cs]?")
     )
     assert written == ["cells_key.csv", "tube__._a/cells.fcs", "tube_b_1/cells.fcs"]
+
+
+@pytest.mark.parametrize(
+    "stems",
+    [
+        {"a/b": "a_b_3", "a_b": "a_b", "a_b_2": "a_b_2"},
+        {"Ctrl": "Ctrl", "ctrl": "ctrl_2", "CON": "CON_", "control": "control", "day 1.": "day 1_"},
+        {"é" * 200: "é" * 90, "{sample}": "_sample_"},
+    ],
+)
+def test_no_sample_gets_the_file_of_another(stems):
+    assert file_stems(stems) == stems
 
 
 def test_a_failed_call_leaves_the_old_file(cells, tmp_path):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytokit._core.errors import InputError
-from cytokit.io._fcs.text import integer, number
+from cytokit.io._fcs.text import integer, multiplier, number
 
 _FLOAT_BITS = {"F": 32, "D": 64}
 _BYTE_ORDERS = {"1234": "<", "12": "<", "1": "<", "12345678": "<", "4321": ">", "21": ">", "87654321": ">"}
@@ -52,7 +52,7 @@ def parse_layout(keywords: dict[str, str], channels: tuple[str, ...]) -> Layout:
         kind, bits, limit = get(f"$P{n}DATATYPE") or datatype, get(f"$P{n}B"), get(f"$P{n}R")
         try:
             if n == clock:
-                field = _field(kind, bits, limit, None, None)._replace(factor=_positive(get("$TIMESTEP")))
+                field = _field(kind, bits, limit, None, None)._replace(factor=multiplier(get("$TIMESTEP")))
             else:
                 field = _field(kind, bits, limit, get(f"$P{n}E"), get(f"$P{n}G"))
         except InputError as error:
@@ -95,7 +95,7 @@ def _field(datatype: str, size: str | None, limit: str | None, log: str | None, 
         if (integer(size) or _FLOAT_BITS[datatype]) != _FLOAT_BITS[datatype]:
             raise InputError(f"has $PnB {size}, which does not fit $DATATYPE {datatype}")
         # The standard has no logarithmic floats, so those that claim to be stay as they are stored.
-        return Field(datatype, _FLOAT_BITS[datatype], 0, 0.0, 1.0 if decades > 0 else 1 / _positive(gain))
+        return Field(datatype, _FLOAT_BITS[datatype], 0, 0.0, 1.0 if decades > 0 else 1 / multiplier(gain))
     if datatype not in ("I", "A"):
         raise InputError(f"has $DATATYPE {datatype!r}, which is none of I, F, D and A")
     bits = 0 if (datatype, size) == ("A", "*") else integer(size) or -1
@@ -107,7 +107,7 @@ def _field(datatype: str, size: str | None, limit: str | None, log: str | None, 
     mask = 2**used - 1 if datatype == "I" and used < -(-bits // 8) * 8 else 0
     bits *= 8 if datatype == "A" else 1
     if decades <= 0:
-        return Field(datatype, bits, mask, 0.0, 1 / _positive(gain))
+        return Field(datatype, bits, mask, 0.0, 1 / multiplier(gain))
     if not top:
         raise InputError(f"is logarithmic, but has no range: $PnR is {limit or 'missing'!r}")
     return Field(datatype, bits, mask, decades / top, offset)
@@ -118,13 +118,7 @@ def _amplifier(value: str) -> tuple[float, float]:
     parts = value.split(",")
     if len(parts) == 4:  # decimal commas
         parts = [".".join(parts[:2]), ".".join(parts[2:])]
-    return number(parts[0]) or 0.0, _positive(parts[1] if len(parts) > 1 else None)
-
-
-def _positive(value: str | None) -> float:
-    """Read a multiplier, for which writers put 0, nothing or a word when they mean 1."""
-    result = number(value)
-    return result if result and result > 0 else 1.0
+    return number(parts[0]) or 0.0, multiplier(parts[1] if len(parts) > 1 else None)
 
 
 def _numbers(stored: np.ndarray, field: Field, byte_order: str) -> np.ndarray:

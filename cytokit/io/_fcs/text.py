@@ -47,6 +47,12 @@ def integer(value: str | None) -> int | None:
     return int(result) if result is not None and result >= 0 and result.is_integer() else None
 
 
+def multiplier(value: str | None) -> float:
+    """Read a gain or a time step, for which writers put 0, nothing or a word when they mean 1."""
+    result = number(value)
+    return result if result and result > 0 else 1.0
+
+
 def _mend(fields: list[str], delimiter: str) -> list[str]:
     """Pair up fields that hold escaped delimiters, empty values or delimiters that were not escaped.
 

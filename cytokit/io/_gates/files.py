@@ -36,7 +36,7 @@ def read_gates(path: PathLike, *, group: str | None = None, skip: str | Sequence
     from cytokit.io._gates.elements import Assembly, parse
     from cytokit.methods.gates import GateTree
 
-    path = Path(path)
+    path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
@@ -81,7 +81,8 @@ def write_gates(gates: "GateTree", path: PathLike) -> None:
 
     if not isinstance(gates, GateTree) or not gates:
         raise InputError("There are no gates to write. Give a GateTree, such as ck.get.gates(adata).")
-    suffix = Path(path).suffix.lower()
+    path = Path(path).expanduser()
+    suffix = path.suffix.lower()
     if suffix not in (".json", ".xml"):
         raise InputError(f"Cannot write gates to {path}. End the name in .json, or in .xml for Gating-ML.")
     with replacing(path) as temporary:

@@ -84,14 +84,11 @@ class SampleAxes:
         """Give FlowJo's units over the standard's: it has its own clock, and does not divide by ``$PnG``."""
         (own,) = (None,) if scale is None else optional(scale, "gain")
         if channel.lower() == "time":
-            return 1.0 if own in (None, 1) else own / self._positive("$TIMESTEP")
+            return 1.0 if own in (None, 1) else own / keyword.multiplier(self._keywords.get("$TIMESTEP"))
         prefix = self._prefixes.get(channel)
         is_logarithmic = keyword.number(self._keywords.get(f"{prefix}E", "0").partition(",")[0])
-        return 1.0 if is_logarithmic or own not in (None, 1) else self._positive(f"{prefix}G")
-
-    def _positive(self, key: str) -> float:
-        value = keyword.number(self._keywords.get(key))
-        return value if value and 0 < value < np.inf else 1.0
+        gain = keyword.multiplier(self._keywords.get(f"{prefix}G"))
+        return 1.0 if is_logarithmic or own not in (None, 1) else gain
 
 
 def _scale(element: Element) -> Scale | None:
