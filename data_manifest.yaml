@@ -5,7 +5,8 @@
 # files   what can be downloaded; `row` is the file's row of the sample sheet
 # sheet   the name of that sample sheet
 # panel   channel: [marker, role]
-# table   a table converted from the source, which has no address and is read from a local copy
+# table   a table converted from the source: from `files` after their download, else only in a local copy
+# labels  the names of the source's label numbers, from 1
 
 bodenmiller_bcrxl:
   about: Mass cytometry of blood cells from 8 donors, with and without B-cell receptor cross-linking
@@ -410,6 +411,72 @@ levine32:
   source: github.com/bacnguyencong/CytoDMLMJ, experiments/CyTOF_Levine32dim
   folder: data/levine32
   table: cells.parquet
+  labels:
+    - Basophils
+    - CD16- NK cells
+    - CD16+ NK cells
+    - CD34+CD38+CD123- HSPCs
+    - CD34+CD38+CD123+ HSPCs
+    - CD34+CD38lo HSCs
+    - CD4 T cells
+    - CD8 T cells
+    - Mature B cells
+    - Monocytes
+    - pDCs
+    - Plasma B cells
+    - Pre B cells
+    - Pro B cells
+  # The source has z-scores. These were found by matching its cells to the raw ones in SuperCellCyto's vignette.
+  mean and SD:
+    CD45RA: {H1: [0.65964, 0.55306], H2: [0.81926, 0.73734]}
+    CD133: {H1: [0.19271, 0.27182], H2: [0.02085, 0.12352]}
+    CD19: {H1: [0.57664, 0.89323], H2: [0.52312, 0.94938]}
+    CD22: {H1: [0.47241, 0.79532], H2: [0.34534, 0.81938]}
+    CD11b: {H1: [0.73152, 0.93406], H2: [0.58075, 1.13479]}
+    CD4: {H1: [0.38663, 0.49223], H2: [0.40108, 0.62171]}
+    CD8: {H1: [0.57701, 0.99792], H2: [0.65109, 1.1415]}
+    CD34: {H1: [0.36097, 0.63955], H2: [0.26125, 0.7375]}
+    Flt3: {H1: [0.26835, 0.45215], H2: [0.10469, 0.1922]}
+    CD20: {H1: [0.50816, 0.96686], H2: [0.17401, 0.41548]}
+    CXCR4: {H1: [0.69207, 0.60122], H2: [1.00784, 0.6844]}
+    CD235ab: {H1: [0.67251, 0.53999], H2: [0.53398, 0.47159]}
+    CD45: {H1: [5.45987, 0.6736], H2: [5.50602, 0.87216]}
+    CD123: {H1: [0.33936, 0.68735], H2: [0.31994, 0.78762]}
+    CD321: {H1: [1.8362, 0.79467], H2: [2.03126, 0.8782]}
+    CD14: {H1: [0.07447, 0.18372], H2: [0.07705, 0.23524]}
+    CD33: {H1: [0.20787, 0.37508], H2: [0.46411, 0.85543]}
+    CD47: {H1: [2.49938, 0.82563], H2: [3.02223, 0.88077]}
+    CD11c: {H1: [0.73805, 1.02161], H2: [0.4705, 1.03056]}
+    CD7: {H1: [0.83608, 1.24435], H2: [0.72865, 1.10173]}
+    CD15: {H1: [0.29553, 0.33474], H2: [0.02773, 0.14696]}
+    CD16: {H1: [0.18073, 0.51252], H2: [0.08564, 0.297]}
+    CD44: {H1: [3.77034, 0.91523], H2: [3.75379, 1.13116]}
+    CD38: {H1: [1.37087, 1.27925], H2: [1.55164, 1.58206]}
+    CD13: {H1: [0.34144, 0.45173], H2: [0.37519, 0.54815]}
+    CD3: {H1: [2.19011, 2.25988], H2: [2.29322, 2.33926]}
+    CD61: {H1: [0.31324, 0.3924], H2: [0.07314, 0.20261]}
+    CD117: {H1: [0.12791, 0.30851], H2: [0.12365, 0.31596]}
+    CD49d: {H1: [0.91763, 0.62732], H2: [0.42587, 0.43208]}
+    HLA-DR: {H1: [1.43707, 1.58749], H2: [1.54366, 1.90722]}
+    CD64: {H1: [0.60957, 0.96274], H2: [0.30526, 0.686]}
+    CD41: {H1: [0.2313, 0.35924], H2: [0.07359, 0.19829]}
+  files:
+    upstream/train.1.txt:
+      url: https://raw.githubusercontent.com/bacnguyencong/CytoDMLMJ/1b0e383d75da1f8c80ad6efbd626db6886564ad6/experiments/CyTOF_Levine32dim/output/Euclidean/train.1.txt
+      sha256: b07c92eea6f13893ca1e832cc175bc32f71a0356acb3ad3f4805c5e60d7c8db3
+      row: {sample: H1, split: train}
+    upstream/test.1.txt:
+      url: https://raw.githubusercontent.com/bacnguyencong/CytoDMLMJ/1b0e383d75da1f8c80ad6efbd626db6886564ad6/experiments/CyTOF_Levine32dim/output/Euclidean/test.1.txt
+      sha256: 6b53d1965d428ec30379fded82dea6965b5d5416c77f1d47c0f4d399ee9cfffa
+      row: {sample: H1, split: test}
+    upstream/train.2.txt:
+      url: https://raw.githubusercontent.com/bacnguyencong/CytoDMLMJ/1b0e383d75da1f8c80ad6efbd626db6886564ad6/experiments/CyTOF_Levine32dim/output/Euclidean/train.2.txt
+      sha256: 8b40989db756c34eea258ab32e407bca0d82fd43ee4713e42f1420f8af0cdfa5
+      row: {sample: H2, split: train}
+    upstream/test.2.txt:
+      url: https://raw.githubusercontent.com/bacnguyencong/CytoDMLMJ/1b0e383d75da1f8c80ad6efbd626db6886564ad6/experiments/CyTOF_Levine32dim/output/Euclidean/test.2.txt
+      sha256: b133149677eb3e8ea7007607ed6855a9afe71937677e8b2993e51ab81451845c
+      row: {sample: H2, split: test}
 
 levine13:
   about: 'Mass cytometry of human marrow: 40,000 cells, gated by the authors'
@@ -446,6 +513,128 @@ hipc_tcell:
   source: github.com/Paul-Freulon/CytOpt and github.com/sistm/CytOpT-R
   folder: data/hipc_tcell
   table: cells.parquet
+  labels:
+    - CD8 Effector
+    - CD8 Naive
+    - CD8 Central Memory
+    - CD8 Effector Memory
+    - CD8 Activated
+    - CD4 Effector
+    - CD4 Naive
+    - CD4 Central Memory
+    - CD4 Effector Memory
+    - CD4 Activated
+  files:
+    upstream/D54_1_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/D54_1_values.csv
+      sha256: 8cf06b5ced87947d1f7183eaa0fce141159ceb4e8dad1f8d6ba444b905785d25
+      row: {sample: NHLBI1A, center: NHLBI, donor: D1, replicate: A}
+    upstream/D54_1_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/D54_1_clust.csv
+      sha256: 3092b782998923f568772cf3da626360435712c1b5131d388f29363a700c1f78
+    upstream/FTV_1_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_1_values.csv
+      sha256: 541a69a5ac75e57dc91b1defad2df3e38cb5c0fb85e24ca422e6479d05a1b493
+      row: {sample: Yale1A, center: Yale, donor: D1, replicate: A}
+    upstream/FTV_1_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_1_clust.csv
+      sha256: e02483ea70309d7ad9ea891bd6fe5f7856db68c23ba3f222f476392fd99fceb1
+    upstream/FTV_2_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_2_values.csv
+      sha256: d6986e3071bbac8c42c29aaf819b49ecc6ecafb5f8c88ad22235166fb6733780
+      row: {sample: Yale1B, center: Yale, donor: D1, replicate: B}
+    upstream/FTV_2_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_2_clust.csv
+      sha256: db1af986cbeac234255be52b81cf69921445bb7526223ccde698280db9dbf219
+    upstream/FTV_3_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_3_values.csv
+      sha256: 9f897f0adc1a5c8cfceeb8013c5b83acc40070fe4a690ef33659c4319d7b6dcd
+      row: {sample: Yale1C, center: Yale, donor: D1, replicate: C}
+    upstream/FTV_3_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_3_clust.csv
+      sha256: f1f27f4812cdf29d903a6457bc3f44d151751c520c7c1a5e6120f5c569fcb8c9
+    upstream/FTV_4_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_4_values.csv
+      sha256: c66dfa786b8c977da646723350719c25b78e1879adcdd4b0d9d26f4132f085bc
+      row: {sample: Yale2A, center: Yale, donor: D2, replicate: A}
+    upstream/FTV_4_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_4_clust.csv
+      sha256: f31d35adc8fbd9081e8e23cce0edfa7e8e5bbc75b1c4ed7964299fd3d8645c84
+    upstream/FTV_5_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_5_values.csv
+      sha256: 9da783aaba53df44c046a8c3e73f008d79ba98fa6258a4765e7b2172a7a46dfe
+      row: {sample: Yale2B, center: Yale, donor: D2, replicate: B}
+    upstream/FTV_5_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_5_clust.csv
+      sha256: 52536f32bffa40e3dc25e6cb0b7cc08700e5500e509d84d2cdba08c400565f3d
+    upstream/FTV_6_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_6_values.csv
+      sha256: baf98502bf64bc1179794a2320a724f2b44af0a5cf682951ba119a68ee6894c9
+      row: {sample: Yale2C, center: Yale, donor: D2, replicate: C}
+    upstream/FTV_6_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_6_clust.csv
+      sha256: 840b0ed1e06d1cb605ed05c030de49a7304b09a3e15f856e6651edc43d8b5547
+    upstream/FTV_7_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_7_values.csv
+      sha256: 9067550835bdbf12776815c911a93adfa1a56916fbea638bc73c5011beb06a02
+      row: {sample: Yale3A, center: Yale, donor: D3, replicate: A}
+    upstream/FTV_7_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_7_clust.csv
+      sha256: 6a19917a98ffeef96ac4739712bef2674112af3b6cf3f38793cedb8d91bfe448
+    upstream/FTV_8_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_8_values.csv
+      sha256: d0c9a8ead926f7f1eefbbd8cadcb280739f7b46247dcd024bf7f3e8bc8ea69c5
+      row: {sample: Yale3B, center: Yale, donor: D3, replicate: B}
+    upstream/FTV_8_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_8_clust.csv
+      sha256: 2fbe83a974e7f3ba975f9a8735b1d036dc6e3196460214f0bed6986d9b36f98f
+    upstream/FTV_9_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_9_values.csv
+      sha256: 4f1c404c78a54ba6cf34d9844a7b518ee66f86a730b6a55e3d04f18a3108d773
+      row: {sample: Yale3C, center: Yale, donor: D3, replicate: C}
+    upstream/FTV_9_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/FTV_9_clust.csv
+      sha256: b8e1ab872b13a1ca70d841264703fa7cc84ace0efcce02ada51d8b0765fe598f
+    upstream/IU_1_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/IU_1_values.csv
+      sha256: 3ebc3c615b8be5a15ba39d90552222a98fe54a54d6544b37ff92f8962538fe15
+      row: {sample: UCLA1A, center: UCLA, donor: D1, replicate: A}
+    upstream/IU_1_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/IU_1_clust.csv
+      sha256: 8fccfd394c01306fa554c75fc8f8642f79951a27ed69a1192a559ab8ba0b284e
+    upstream/W2_1_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/W2_1_values.csv
+      sha256: a2073f5ebe89c5bf32c5c69c68090d7b9f41690c59161b071e7d1e143c9b5ead
+      row: {sample: Stanford1A, center: Stanford, donor: D1, replicate: A}
+    upstream/W2_1_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/W2_1_clust.csv
+      sha256: 6f646e80ae10168c6cb74ff8b6aec261ecc2a946a5781d64d4993cac2151c3ff
+    upstream/W2_4_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/W2_4_values.csv
+      sha256: a2090911d8c100f32fd7f8cd238421a6403db4d3d999fc68ffa15f99146a3c83
+      row: {sample: Stanford2A, center: Stanford, donor: D2, replicate: A}
+    upstream/W2_4_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/W2_4_clust.csv
+      sha256: 27cb1cfb33879322e05b285e9523deee4b80c3596ea57a181c3258d108f9beb7
+    upstream/W2_5_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/W2_5_values.csv
+      sha256: 122c6f5f481377910b2d9a3c295630d5806d92f4f721dc844b209443baf3c215
+      row: {sample: Stanford2B, center: Stanford, donor: D2, replicate: B}
+    upstream/W2_5_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/W2_5_clust.csv
+      sha256: 83efb46fc1b2ac3db0725f0fcf79e8f92a52e38ced5b85031254f51ea2424d63
+    upstream/pM_1_values.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/pM_1_values.csv
+      sha256: 8084b8f706011a4824b7a25ab9d3ab35473d8669191900b270a555888fc929c3
+      row: {sample: Miami1A, center: Miami, donor: D1, replicate: A}
+    upstream/pM_1_clust.csv:
+      url: https://raw.githubusercontent.com/Paul-Freulon/CytOpt/805a27098c85219fc7a578cb5a004b274b6f14db/Data/pM_1_clust.csv
+      sha256: 4576cd49230d3231394c5950e13b6e9e8c085d63eb4c897812217c8dab3d1eea
+    upstream/HIPC_Stanford.RData:
+      url: https://raw.githubusercontent.com/sistm/CytOpT-R/3981460b3acd799ce196d454999c9c7057f69206/data/HIPC_Stanford.RData
+      sha256: fdf415e761c5e7d6f1ebbe30ba3fc2cdbac357ed2bb5bb096e3e5bc6a556c439
+      object: HIPC_Stanford_1369_1A
+      row: {sample: Stanford3A, center: Stanford, donor: D3, replicate: A}
 
 flowcap1_dlbcl:
   about: Flow cytometry of a lymphoma, with the FlowCAP-I challenge's manual gates
@@ -483,6 +672,10 @@ flowcap2_aml_counts:
   folder: data/flowcap2_aml_counts
   table: counts.csv
   obs: [sample, condition, total]
+  files:
+    upstream/fg_data_fca.rda:
+      url: https://raw.githubusercontent.com/aya49/flowGraph/9a79f3bfa246736c54789f4850d9f1766132928a/data/fg_data_fca.rda
+      sha256: 7e46e63637705b2fd5712aa04af551efa76638c24fc4292b1f86787913f277bb
 
 flowcap4_survival:
   about: Cluster counts of 191 patients with HIV, and times to progression
@@ -497,9 +690,6 @@ flowcap4_survival:
     upstream/MetaDataFull.csv:
       url: https://raw.githubusercontent.com/retogerber/censcyt_paper_scripts/ba0494f5a310c943551f1c9d2a81575eeae4ccc2/FlowCAP_IV/data/MetaDataFull.csv
       sha256: cd99eeec9957be56c805ee60692e399f1eded7ec8e91502733b49be7e44a366b
-    upstream/MetaDataTrain.csv:
-      url: https://raw.githubusercontent.com/retogerber/censcyt_paper_scripts/ba0494f5a310c943551f1c9d2a81575eeae4ccc2/FlowCAP_IV/data/MetaDataTrain.csv
-      sha256: fd8ab321260fc0a30d685583475c064444487193c48ff59a9153c2ee2e29601b
     upstream/da_res1_som100_cc_complete.rds:
       url: https://raw.githubusercontent.com/retogerber/censcyt_paper_scripts/ba0494f5a310c943551f1c9d2a81575eeae4ccc2/Simulations_based_on_real_data/da_res1_som100_cc_complete.rds
       sha256: 921d7d3151f93068cce2eae2144c8da1de91e5d9d501a7e79be373397729885a

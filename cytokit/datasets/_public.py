@@ -12,8 +12,9 @@ from anndata import AnnData
 
 from cytokit._core import schema
 from cytokit._core.errors import InputError, missing
-from cytokit._core.files import write_csv
+from cytokit._core.files import replacing, write_csv
 from cytokit._core.log import progress
+from cytokit.datasets._convert import CONVERTERS
 from cytokit.io import read_study
 from cytokit.io._channels import describe_channels
 
@@ -26,7 +27,7 @@ def table() -> pd.DataFrame:
     A row per set: what it is ``about``, its ``scale``, ``citation``, ``licence`` and ``source``, and
     whether it is ``downloadable``. The others are tables that only a local copy holds.
     """
-    rows = {name: entry | {"downloadable": "table" not in entry} for name, entry in _manifest().items()}
+    rows = {name: entry | {"downloadable": "files" in entry} for name, entry in _manifest().items()}
     columns = ["about", "scale", "citation", "licence", "source", "downloadable"]
     return pd.DataFrame.from_dict(rows, orient="index")[columns].rename_axis("name")
 
@@ -48,7 +49,7 @@ def fetch(name: str) -> Path:
     entry = _entry(name)
     if (root := os.environ.get("CYTOKIT_DATA")) and (local := Path(root, entry["folder"])).is_dir():
         return local
-    if "table" in entry:
+    if "files" not in entry:
         raise InputError(
             f"{name} is a table converted from {entry['source']}, and has no address of its own. Set "
             f"CYTOKIT_DATA to a folder that holds {entry['folder']}/{entry['table']}."
@@ -63,6 +64,10 @@ def fetch(name: str) -> Path:
                 f"Could not get {file['url']}: {error}\nTry again, or set CYTOKIT_DATA to a folder that "
                 f"holds {entry['folder']}."
             ) from error
+    if "table" in entry and not (folder / entry["table"]).exists():
+        converted = CONVERTERS[name](folder, entry)
+        with replacing(folder / entry["table"]) as temporary:
+            (converted.to_csv if temporary.suffix == ".csv" else converted.to_parquet)(temporary, index=False)
     if "sheet" in entry:
         rows = [{"file": path, **file["row"]} for path, file in files.items() if "row" in file]
         write_csv(pd.DataFrame(rows), folder / entry["sheet"])

@@ -18,6 +18,7 @@ def test_every_listed_file_has_its_checksum(shared):
         shared / entry["folder"] / path: file["sha256"]
         for entry in _public._manifest().values()
         for path, file in entry.get("files", {}).items()
+        if "table" not in entry or (shared / entry["folder"] / "upstream").is_dir()
     }
     assert len(files) > 90
     assert {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in files} == files
@@ -33,10 +34,15 @@ def test_each_kind_of_set_loads(shared, name, n_obs):
 
 
 @pytest.fixture
-def mirror(shared, monkeypatch, tmp_path):
-    """The manifest, with BCR-XL's addresses on a local server and an empty cache."""
+def name():
+    return "bodenmiller_bcrxl"
+
+
+@pytest.fixture
+def mirror(shared, name, monkeypatch, tmp_path):
+    """The manifest, with one set's addresses on a local server and an empty cache."""
     manifest = deepcopy(_public._manifest())
-    entry = manifest["bodenmiller_bcrxl"]
+    entry = manifest[name]
     handler = partial(SimpleHTTPRequestHandler, directory=shared / entry["folder"])
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -49,10 +55,11 @@ def mirror(shared, monkeypatch, tmp_path):
         server.shutdown()
 
 
-def test_a_download_reads_as_the_local_copy_does(mirror, monkeypatch):
-    local = ck.datasets.load("bodenmiller_bcrxl")
+@pytest.mark.parametrize("name", ["bodenmiller_bcrxl", "triana_abseq", "flowcap4_survival"])
+def test_a_download_reads_as_the_local_copy_does(mirror, name, monkeypatch):
+    local = ck.datasets.load(name)
     monkeypatch.delenv("CYTOKIT_DATA")
-    downloaded = ck.datasets.load("bodenmiller_bcrxl")
+    downloaded = ck.datasets.load(name)
     np.testing.assert_array_equal(downloaded.X, local.X)
     pd.testing.assert_frame_equal(downloaded.var, local.var)
     pd.testing.assert_frame_equal(downloaded.obs, local.obs[downloaded.obs.columns])
@@ -69,7 +76,7 @@ def test_a_changed_download_is_refused(mirror, monkeypatch, tmp_path):
 def test_a_table_without_a_local_copy_says_where_it_is_from(monkeypatch):
     monkeypatch.delenv("CYTOKIT_DATA", raising=False)
     with pytest.raises(ck.InputError, match=r"CytoDMLMJ.*CYTOKIT_DATA"):
-        ck.datasets.load("levine32")
+        ck.datasets.load("levine13")
 
 
 def test_the_simulated_cohort_holds_its_truth(tmp_path):

@@ -1,0 +1,96 @@
+"""Tables made from the files that their authors published. Each function takes a set's folder and entry."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csc_array
+
+Entry = dict[str, Any]
+
+
+def triana_abseq(folder: Path, entry: Entry) -> pd.DataFrame:
+    """Take the antibody counts and the annotation, and leave the RNA."""
+    atlas = _read_r(folder / "upstream/triana_data.rda")["triana_data"]
+    counts = atlas["adt_raw"].to_pandas().rename(columns=lambda name: name.removeprefix("mod2_"))
+    labels = atlas["metadata"].set_axis(["age_group", "sample", "label_broad", "label"], axis=1)
+    return _cells(counts.reset_index(drop=True), labels.reset_index(drop=True))
+
+
+def levine32(folder: Path, entry: Entry) -> pd.DataFrame:
+    """Undo the source's standardising of each donor."""
+    values, labels = [], []
+    for path, file in entry["files"].items():
+        table, donor = np.loadtxt(folder / path, delimiter=","), file["row"]["sample"]
+        means, deviations = np.array([scales[donor] for scales in entry["mean and SD"].values()]).T
+        values.append(pd.DataFrame(table[:, :-1] * deviations + means, columns=list(entry["mean and SD"])))
+        labels.append(_labelled(file["row"], np.take(entry["labels"], table[:, -1].astype(int) - 1)))
+    return _cells(pd.concat(values, ignore_index=True), pd.concat(labels, ignore_index=True))
+
+
+def hipc_tcell(folder: Path, entry: Entry) -> pd.DataFrame:
+    """Join each sample's values and gates, which are two CSV files or two R objects."""
+    values, labels = [], []
+    for path, file in entry["files"].items():
+        if "object" in file:
+            objects = _read_r(folder / path)
+            table, gates = objects[file["object"]], objects[file["object"] + "_labels"]
+        elif "row" in file:
+            table = pd.read_csv(folder / path, index_col=0)
+            numbers = pd.read_csv(folder / path.replace("_values", "_clust"))["x"]
+            gates = np.take(entry["labels"], numbers - 1)
+        else:
+            continue
+        values.append(table)
+        labels.append(_labelled(file["row"], gates))
+    return _cells(pd.concat(values, ignore_index=True), pd.concat(labels, ignore_index=True))
+
+
+def flowcap2_aml_counts(folder: Path, entry: Entry) -> pd.DataFrame:
+    """Unpack the sparse matrix of counts, whose nameless column is all the cells."""
+    cohort = _read_r(folder / "upstream/fg_data_fca.rda")["fg_data_fca"]
+    sparse = cohort["count"]
+    counts = pd.DataFrame(csc_array((sparse.x, sparse.i, sparse.p), sparse.Dim).toarray(), *sparse.Dimnames)
+    counts = counts.astype(int).rename(columns={"": "total"})
+    counts.insert(0, "condition", cohort["meta"].set_index("id")["class"])
+    return counts.reset_index(names="sample")
+
+
+def flowcap4_survival(folder: Path, entry: Entry) -> pd.DataFrame:
+    """Put the challenge's outcomes beside the counts. Patients are numbered in the order of its sheet."""
+    experiment = _read_r(folder / "upstream/da_res1_som100_cc_complete.rds")["d_counts"]
+    counts = experiment.assays.data.listData["counts"].to_pandas().T
+    counts = counts.astype(int).rename(columns=lambda cluster: f"som{int(cluster):03}")
+    counts.insert(0, "n_cells", experiment.colData.listData["n_cells"])
+    sheet = pd.read_csv(folder / "upstream/MetaDataFull.csv")
+    tubes = pd.DataFrame(
+        (f"Sa_{Path(row[tube]).stem}", f"P{number + 1:03}", tube, row["Survival Time"], row["Status"])
+        for number, row in enumerate(sheet.to_dict("records"))
+        for tube in ("Stim", "Unstim")
+    ).set_axis(["sample", "patient", "condition", "time_days", "event"], axis=1)
+    return tubes.join(counts, on="sample", how="inner")
+
+
+CONVERTERS: dict[str, Callable[[Path, Entry], pd.DataFrame]] = {
+    convert.__name__: convert
+    for convert in (triana_abseq, levine32, hipc_tcell, flowcap2_aml_counts, flowcap4_survival)
+}
+
+
+def _read_r(path: Path) -> Any:
+    import rdata
+
+    # It warns of every class that it leaves as a plain namespace, which is all that we need.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return (rdata.read_rds if path.suffix == ".rds" else rdata.read_rda)(path)
+
+
+def _labelled(row: dict[str, str], labels: Any) -> pd.DataFrame:
+    return pd.DataFrame({"sample": row["sample"], "label": labels} | row)
+
+
+def _cells(values: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    return values.astype(np.float32).join(labels.astype(str).astype("category")).rename(columns=str)
