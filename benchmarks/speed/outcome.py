@@ -112,7 +112,9 @@ def fit_classes(size):
     def forest():
         from sklearn.ensemble import RandomForestClassifier
 
-        RandomForestClassifier(500, min_samples_leaf=3).fit(shares(cells), sheet_of(cells)["event"])
+        RandomForestClassifier(500, min_samples_leaf=3, n_jobs=-1).fit(
+            shares(cells), sheet_of(cells)["event"]
+        )
 
     cells = cohort(size)
     return Race(lambda: ck.tl.fit_outcome(cells, label_key="event", groupby="label", model="forest"), forest)

@@ -1,9 +1,7 @@
 """Counts, pseudobulk and the differential tests.
 
-With 500 patients pylimma takes minutes to estimate a correlation or to test states, and is left out.
+With 500 patients pylimma is too slow to time for a correlation or for paired states, and is left out.
 """
-
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -46,12 +44,15 @@ def frequencies(size):
     return Race(lambda: ck.get.frequencies(cells, "label"), lambda: shares(cells))
 
 
-def pseudobulk(statistic, size):
-    cells = study(size)
-    return Race(
-        lambda: ck.get.pseudobulk(cells, "label", statistic=statistic),
-        lambda: grouped(cells).agg("std" if statistic == "sd" else statistic),
-    )
+for statistic in "mean", "median", "sd":
+
+    @case(f"get.pseudobulk, {statistic}", "pandas", ALL)
+    def pseudobulk(size, statistic=statistic):
+        cells = study(size)
+        return Race(
+            lambda: ck.get.pseudobulk(cells, "label", statistic=statistic),
+            lambda: grouped(cells).agg("std" if statistic == "sd" else statistic),
+        )
 
 
 @case("get.population_summary", "pandas", ALL)
@@ -84,35 +85,29 @@ def limma(values, sheet, design, **options):
     )
 
 
-def abundance(design, size):
-    def propeller():
-        counts = crosstab(cells).to_numpy() + 0.5
-        odds = counts / (counts.sum(axis=1, keepdims=True) - counts)
-        return limma(np.log(odds), sheet_of(cells), design, robust=True)
-
-    cells = study(size)
-    return Race(
-        lambda: ck.tl.differential_abundance(cells, "label", design=DESIGNS[design], contrast=CONTRAST),
-        None if design == "block" and size.samples > 100 else propeller,
-    )
+def propeller(cells, design):
+    counts = crosstab(cells).to_numpy() + 0.5
+    odds = counts / (counts.sum(axis=1, keepdims=True) - counts)
+    return limma(np.log(odds), sheet_of(cells), design, robust=True)
 
 
-def state(design, size):
-    def pseudobulk_limma():
-        groups, sheet = grouped(cells), sheet_of(cells)
-        for _, means in groups.mean()[groups.size() >= 10].groupby(level=0, observed=True):
-            if len(means) >= 7:
-                limma(means.to_numpy(), sheet.loc[means.index.get_level_values(1)], design)
-
-    cells = study(size)
-    return Race(
-        lambda: ck.tl.differential_state(cells, "label", design=DESIGNS[design], contrast=CONTRAST),
-        pseudobulk_limma if design == "two groups" or size.samples < 100 else None,
-    )
+def pseudobulk_limma(cells, design):
+    groups, sheet = grouped(cells), sheet_of(cells)
+    for _, means in groups.mean()[groups.size() >= 10].groupby(level=0, observed=True):
+        if len(means) >= 7:
+            limma(means.to_numpy(), sheet.loc[means.index.get_level_values(1)], design)
 
 
-for statistic in "mean", "median", "sd":
-    case(f"get.pseudobulk, {statistic}", "pandas", ALL)(partial(pseudobulk, statistic))
-for test in abundance, state:
+for test, peer, too_slow in (
+    (ck.tl.differential_abundance, propeller, ["block"]),
+    (ck.tl.differential_state, pseudobulk_limma, ["paired", "block"]),
+):
     for design in DESIGNS:
-        case(f"tl.differential_{test.__name__}, {design}", "pandas, pylimma", ALL)(partial(test, design))
+
+        @case(f"tl.{test.__name__}, {design}", "pandas, pylimma", ALL)
+        def differential(size, test=test, peer=peer, design=design, slow=design in too_slow):
+            cells = study(size)
+            return Race(
+                lambda: test(cells, "label", design=DESIGNS[design], contrast=CONTRAST),
+                None if slow and size.samples > 100 else lambda: peer(cells, design),
+            )
