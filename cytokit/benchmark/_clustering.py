@@ -97,7 +97,7 @@ class ClusteringComparison:
     def plot_populations(
         self,
         dataset: str | None = None,
-        labels: str | None = None,
+        label_key: str | None = None,
         *,
         rare_only: bool = False,
         order: Sequence[str] | None = None,
@@ -105,7 +105,7 @@ class ClusteringComparison:
     ) -> Axes:
         """Draw each population's F, largest first; by default for the first data set's last layer."""
         rows = self.populations
-        for column, wanted, default in ("dataset", dataset, 0), ("labels", labels, -1):
+        for column, wanted, default in ("dataset", dataset, 0), ("labels", label_key, -1):
             if rows.empty:
                 raise InputError("No run finished, so there is nothing to draw. See the notes in .runs.")
             if wanted is not None and wanted not in set(rows[column]):
@@ -213,12 +213,8 @@ def clustering(
                 if k not in fits:
                     fits[k] = runner.run(title, configured(method, seed, k), cells[name])
                 setting = {"dataset": name, "labels": key, "method": title, "seed": seed}
-                row = (
-                    setting
-                    | {"n_clusters": k or np.nan}
-                    | scored(fits[k], truth, cells[name])
-                    | {"f_rare": np.nan}
-                )
+                row = setting | {"n_clusters": k or np.nan} | scored(fits[k], truth, cells[name])
+                row["f_rare"] = np.nan
                 if (labels := fits[k].labels) is not None:
                     each = population_scores(truth, labels, weights=cells[name].weights)
                     each["rare"] = (each["share"] < rare) & (each["n_cells"] >= _FEWEST_RARE_CELLS)

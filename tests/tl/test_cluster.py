@@ -8,6 +8,8 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
 
 import cytokit as ck
+from cytokit._core.colours import label_colours
+from cytokit.methods.cluster import FlowSOM, Inflect, KMeans
 from tests.planted import planted_cells
 
 
@@ -98,6 +100,19 @@ def test_subcluster_splits_one_population_in_place(cells):
     ck.tl.subcluster(cells, "T", groupby="cell_type")
     assert list(cells.obs["subcluster"].cat.categories) == ["B", "T.0", "T.1", "Mono/DC"]
     assert adjusted_rand_score(cells.obs["truth"], cells.obs["subcluster"]) == 1
+
+
+def test_a_population_keeps_its_colour_when_it_is_named_or_another_is_split(cells):
+    ck.tl.name_clusters(cells, {"B": [2], "T": [1, 0]})
+    ck.tl.subcluster(cells, "T", groupby="cell_type", method="kmeans", n_clusters=2)
+    clusters, types, parts = (label_colours(cells, key) for key in ("cluster", "cell_type", "subcluster"))
+    assert clusters["2"] == types["B"] == parts["B"] and types["T"] == clusters["1"]
+
+
+@pytest.mark.parametrize("method", [Inflect(max_cells=0), FlowSOM(max_steps=-1), KMeans(max_iter=2.5)])
+def test_every_count_among_the_options_is_checked(cells, method):
+    with pytest.raises(ck.InputError, match=r"max_\w+ must be a whole number"):
+        ck.tl.cluster(cells, method=method)
 
 
 def test_medians_of_supercells_equal_those_of_repeated_cells(cells):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cytokit._core.parallel import map_chunks
-from cytokit.methods.blocks.jit import frozen, inline, kernel
+from cytokit.methods.blocks.jit import bare_kernel, frozen, inline
 from cytokit.methods.blocks.nearest import first_lowest, to_panels
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.blocks.simd import LANES, lane_numbers, load, splat, store, where_less
@@ -56,11 +56,18 @@ def local_density(
     # Exact copies are no neighbours: they would make the radius 0.
     reach = radius * float(np.median(nearest_l1(probes, values, beyond=0)[1]))
     rows, masses = subsample(weights, max_reference, rng)
-    panels = to_panels(values[rows])
+    origin = np.median(probes, axis=0)  # sums of centred values round less
+    panels = to_panels(values[rows] - origin)
     masses = frozen(np.pad(masses * weights.sum() / masses.sum(), (0, -len(rows) % LANES)))
-    counts = np.empty((len(values), LANES), np.float32)
-    map_chunks(lambda part: _count(values[part], panels, masses, reach, counts[part]), len(values), 2048)
-    return np.maximum(counts.sum(axis=1), weights)
+    limits = frozen(panels.sum(axis=1) + reach)
+
+    def count(part: slice) -> np.ndarray:
+        own = frozen(np.pad(values[part] - origin, ((0, -len(values[part]) % 4), (0, 0))))
+        counts = np.zeros((len(own), LANES), np.float32)
+        _count(own, frozen(own.sum(axis=1)), panels, limits, masses, counts)
+        return counts[: len(values[part])].sum(axis=1)
+
+    return np.maximum(np.concatenate(map_chunks(count, len(values), 2048)), weights)
 
 
 def nearest_l1(values: np.ndarray, centres: np.ndarray, beyond: float = -1) -> tuple[np.ndarray, np.ndarray]:
@@ -76,37 +83,56 @@ def nearest_l1(values: np.ndarray, centres: np.ndarray, beyond: float = -1) -> t
 
 
 @inline
-def _l1_distances(panels: np.ndarray, panel: int, values: np.ndarray, row: int) -> Any:
-    n_markers = panels.shape[1]
-    total = splat(0)
-    for marker in range(n_markers):
-        centres = load(panels, (panel * n_markers + marker) * LANES)
-        value = splat(values[np.uintp(row), marker])
-        above, below = centres - value, value - centres
-        total = total + where_less(below, above, above, below)
-    return total
+def _larger(first: Any, second: Any) -> Any:
+    return where_less(first, second, second, first)
 
 
-@kernel
+@bare_kernel
 def _count(
-    values: np.ndarray, panels: np.ndarray, masses: np.ndarray, reach: float, counts: np.ndarray
+    values: np.ndarray,
+    sums: np.ndarray,
+    panels: np.ndarray,
+    limits: np.ndarray,
+    masses: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
-    for row in range(len(values)):
-        total = splat(0)
+    """Add up the mass in reach of four rows at a time. |x - y| = 2 max(x, y) - x - y halves the work."""
+    n_markers = panels.shape[1]
+    for row in range(0, len(values), 4):
+        four = values[row : row + 4]
         for panel in range(len(panels)):
-            distances = _l1_distances(panels, panel, values, row)
-            total = total + where_less(splat(reach), distances, splat(0), load(masses, panel * LANES))
-        store(counts, row * LANES, total)
+            a = b = c = d = splat(0)
+            for marker in range(n_markers):
+                others = load(panels, (panel * n_markers + marker) * LANES)
+                a, b = (
+                    a + _larger(others, splat(four[0, marker])),
+                    b + _larger(others, splat(four[1, marker])),
+                )
+                c, d = (
+                    c + _larger(others, splat(four[2, marker])),
+                    d + _larger(others, splat(four[3, marker])),
+                )
+            limit, mass = load(limits, panel * LANES), load(masses, panel * LANES)
+            for own, total in (row, a), (row + 1, b), (row + 2, c), (row + 3, d):
+                reached = where_less(limit + splat(sums[own]), total + total, splat(0), mass)
+                store(counts, own * LANES, load(counts, own * LANES) + reached)
 
 
-@kernel
+@bare_kernel
 def _nearest(
     values: np.ndarray, panels: np.ndarray, beyond: float, labels: np.ndarray, distances: np.ndarray
 ) -> None:
+    n_markers = panels.shape[1]
     for row in range(len(values)):
         best, best_at, at = splat(np.inf), splat(0), lane_numbers()
         for panel in range(len(panels)):
-            found = _l1_distances(panels, panel, values, row)
+            found, other = splat(0), splat(0)
+            for marker in range(n_markers):
+                gap = load(panels, (panel * n_markers + marker) * LANES) - splat(
+                    values[np.uintp(row), marker]
+                )
+                found, other = other, found + _larger(gap, splat(0) - gap)
+            found = found + other
             found = where_less(splat(beyond), found, found, splat(np.inf))
             best_at = where_less(found, best, at, best_at)
             best = where_less(found, best, found, best)

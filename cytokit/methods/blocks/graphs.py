@@ -65,6 +65,17 @@ def weigh_nodes(graph: Any, weights: np.ndarray) -> Any:
     return ((scaled + scaled.T) / 2).tocsr()
 
 
+def cluster_links(graph: Any, labels: np.ndarray) -> np.ndarray:
+    """Total a symmetric graph's links within and between clusters, as rows of first, second and strength."""
+    from scipy.sparse import coo_array, triu
+
+    links = graph.tocoo()
+    first, second = labels[links.row], labels[links.col]
+    kept = (first >= 0) & (second >= 0)
+    totals = triu(coo_array((links.data[kept], (first[kept], second[kept])), (labels.max() + 1,) * 2).tocsr())
+    return np.column_stack([totals.row, totals.col, totals.data])
+
+
 def louvain(graph: Any, rng: np.random.Generator, *, resolution: float = 1, n_starts: int = 1) -> np.ndarray:
     """Find the communities of a symmetric graph: the most modular of several runs (Blondel et al. 2008)."""
     runs = map_threads(lambda rng: _louvain_once(graph, resolution, rng), rng.spawn(n_starts))

@@ -6,13 +6,13 @@ import numpy as np
 
 from cytokit.methods.blocks.downsampling import downsample_by_density
 from cytokit.methods.blocks.jit import frozen
-from cytokit.methods.blocks.landscape import plateau_peaks
 from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.neighbours import neighbour_vote
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.blocks.tsne import tsne
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
+from cytokit.methods.cluster.landscape import plateau_peaks
 from cytokit.methods.cluster.options import require_positive
 
 
@@ -41,7 +41,6 @@ class ACCENSE(Clusterer):
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         require_positive("perplexity", self.perplexity)
-        require_count("max_cells", self.max_cells)
         rows, weights = subsample(weights, 4 * self.max_cells, rng)
         if len(rows) > self.max_cells:
             kept = downsample_by_density(values[rows], self.max_cells, rng, weights=weights)

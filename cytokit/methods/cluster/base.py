@@ -1,7 +1,7 @@
 """What clusterers share: cells fall into *fine* clusters, and a look-up table merges those into clusters."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ class Clusterer(Method):
 
     A method writes `_fit`. It writes `_assign` too, unless a cell belongs to the nearest of ``centres_``,
     and `_merge` if it joins fine clusters. One that weighs several numbers of clusters leaves a table with
-    an ``n_clusters`` column in ``evidence_``.
+    an ``n_clusters`` column in ``evidence_``. Options of type ``int`` are checked to be at least 1.
     """
 
     #: How it copes with many cells, and how it was checked: phrases for the table of methods.
@@ -44,18 +44,23 @@ class Clusterer(Method):
         """Give the cluster of each fine cluster. ``None`` leaves their number to the method."""
         return np.arange(len(self.fine_sizes_))
 
+    def _count_fine(self) -> int:
+        """Count the fine clusters that a new cell can take, if some may have got no cell of the fit."""
+        return len(getattr(self, "centres_", ()))
+
     def fit(self, values: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster cells x markers, and set ``labels_`` and ``fine_labels_``."""
         values = _checked(values)
         weights = np.ones(len(values)) if sample_weight is None else np.asarray(sample_weight, np.float64)
         if weights.shape != (len(values),) or not (np.isfinite(weights) & (weights > 0)).all():
             raise InputError(f"sample_weight needs a number above 0 for each of the {len(values):,} cells.")
+        self._check_counts()
         n_clusters = getattr(self, "n_clusters", None)
         if n_clusters is not None:
             require_count("n_clusters", n_clusters, len(values), "the number of cells")
         self.n_features_in_ = values.shape[1]
         self.fine_labels_ = self._fit(values, weights, np.random.default_rng(self.random_state))
-        n_fine = max(self.fine_labels_.max() + 1, len(getattr(self, "centres_", ())))
+        n_fine = max(self.fine_labels_.max() + 1, self._count_fine())
         self.fine_sizes_ = group_sizes(self.fine_labels_, n_fine, weights)
         self._set_merging(n_clusters)
         return self
@@ -109,6 +114,13 @@ class Clusterer(Method):
         """Write the options and the fit to a file that ``ck.io.read_model`` opens."""
         Method.save(self.without_cells(), path)
 
+    def _check_counts(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            is_count = option.type is int or (option.type == int | None and value is not None)
+            if is_count and option.name != "random_state":
+                require_count(option.name, value)
+
     def _set_merging(self, n_clusters: int | None) -> None:
         merging = self._merge(n_clusters)
         sizes = group_sizes(merging, merging.max(initial=-1) + 1, self.fine_sizes_)
@@ -129,7 +141,6 @@ class SampledClusterer(Clusterer):
         raise NotImplementedError
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("max_cells", self.max_cells)
         rows, weights = subsample(weights, self.max_cells, rng)
         self.reference_ = frozen(values[rows])
         self.reference_labels_ = self._cluster(self.reference_, weights, rng)

@@ -51,8 +51,6 @@ class CCAST(Clusterer):
     min_leaf: int = 100
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        for option in "n_clusters", "max_cells", "min_leaf":
-            require_count(option, getattr(self, option))
         require_count("max_depth", self.max_depth, 50)
         rows, weights = subsample(weights, self.max_cells, rng)
         cells = values[rows]

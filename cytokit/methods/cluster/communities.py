@@ -5,10 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytokit._core.errors import InputError
-from cytokit.methods.blocks.graphs import fuzzy_graph, jaccard, leiden, louvain, neighbour_graph, weigh_nodes
-from cytokit.methods.blocks.links import cluster_links
+from cytokit.methods.blocks.graphs import (
+    cluster_links,
+    fuzzy_graph,
+    jaccard,
+    leiden,
+    louvain,
+    neighbour_graph,
+    weigh_nodes,
+)
 from cytokit.methods.blocks.neighbours import nearest_neighbours
 from cytokit.methods.cluster.base import SampledClusterer, require_count
+from cytokit.methods.cluster.options import require_positive
 
 
 @dataclass(kw_only=True)
@@ -36,13 +44,13 @@ class PhenoGraph(SampledClusterer):
 
     n_neighbours: int = 30
     resolution: float = 1.0
-    min_size: int = 10
+    min_size: float = 10
     n_starts: int = 6
     max_cells: int = 100_000
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        _check_graph_options(self.n_neighbours, self.resolution)
-        require_count("n_starts", self.n_starts)
+        require_count("n_neighbours", self.n_neighbours, 1000)
+        require_positive("resolution", self.resolution)
         neighbours, _ = nearest_neighbours(values, self.n_neighbours)
         graph = weigh_nodes(neighbour_graph(neighbours, jaccard(neighbours)), weights)
         labels = louvain(graph, rng, resolution=self.resolution, n_starts=self.n_starts)
@@ -78,15 +86,10 @@ class Leiden(SampledClusterer):
     max_cells: int = 100_000
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        _check_graph_options(self.n_neighbours, self.resolution)
+        require_count("n_neighbours", self.n_neighbours, 1000)
+        require_positive("resolution", self.resolution)
         graph = fuzzy_graph(*nearest_neighbours(values, max(1, self.n_neighbours - 1)))
         graph = weigh_nodes(graph, weights)
         labels = leiden(graph, rng, resolution=self.resolution)
         self.graph_ = cluster_links(graph, labels)
         return labels
-
-
-def _check_graph_options(n_neighbours: int, resolution: float) -> None:
-    require_count("n_neighbours", n_neighbours, 1000)
-    if not 0 < resolution < np.inf:
-        raise InputError(f"resolution must be above 0, not {resolution!r}.")

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytokit.methods.blocks.geometry import directions
-from cytokit.methods.blocks.graphs import leiden, neighbour_graph, weigh_nodes
-from cytokit.methods.blocks.links import cluster_links
+from cytokit.methods.blocks.graphs import cluster_links, leiden, neighbour_graph, weigh_nodes
 from cytokit.methods.blocks.neighbours import nearest_neighbours, neighbour_vote
 from cytokit.methods.cluster.base import SampledClusterer, require_count
 from cytokit.methods.cluster.options import require_positive
@@ -42,7 +41,6 @@ class CosTaL(SampledClusterer):
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         require_count("n_neighbours", self.n_neighbours, 1000)
-        require_count("n_iterations", self.n_iterations)
         require_positive("resolution", self.resolution)
         neighbours, _ = nearest_neighbours(directions(values), self.n_neighbours)
         graph = neighbour_graph(neighbours, tanimoto(values, neighbours))

@@ -8,7 +8,7 @@ import numpy as np
 from cytokit._core.log import progress
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.jit import bare_kernel
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.ccast import CCAST, InferenceNode
 from cytokit.methods.cluster.options import require_positive
 
@@ -45,7 +45,6 @@ class Cytometree(Clusterer):
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         require_positive("threshold", self.threshold)
-        require_count("min_leaf", self.min_leaf)
         self.tree_ = InferenceNode(0)
         growing = [(self.tree_, np.arange(len(values)), np.arange(values.shape[1]))]
         for _ in progress(range(values.shape[1]), self.name, unit="level"):

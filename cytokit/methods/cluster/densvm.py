@@ -6,13 +6,13 @@ import numpy as np
 
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.geometry import gaussian_kernel
-from cytokit.methods.blocks.landscape import plateau_peaks
 from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.neighbours import nearest_neighbours
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.blocks.tsne import tsne
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
+from cytokit.methods.cluster.landscape import plateau_peaks
 from cytokit.methods.cluster.options import require_positive
 
 
@@ -38,7 +38,6 @@ class DensVM(Clusterer):
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         require_positive("perplexity", self.perplexity)
-        require_count("max_cells", self.max_cells)
         rows, weights = subsample(weights, self.max_cells, rng)
         self.map_ = tsne(values[rows], rng, perplexity=self.perplexity)
         peaks = plateau_peaks(self.map_, weights)

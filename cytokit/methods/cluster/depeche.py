@@ -15,7 +15,7 @@ from cytokit.methods.blocks.jit import frozen
 from cytokit.methods.blocks.kmeans import spread_starts
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.sampling import draw_cells, subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.sparse_kmeans import sparse_kmeans
 
 _BATCH, _FEWEST_REPEATS, _MOST_REPEATS, _FINAL_STARTS = 4, 20, 100, 21
@@ -55,7 +55,6 @@ class DEPECHE(Clusterer):
     log2: bool | None = None
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("sample_size", self.sample_size)
         if np.ndim(self.penalties) != 1 or not len(self.penalties) or not np.min(self.penalties) >= 0:
             raise InputError(f"penalties takes a list of numbers from 0 up, not {self.penalties!r}.")
         self._learn_scaling(values, weights, rng)

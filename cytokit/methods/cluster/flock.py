@@ -14,7 +14,7 @@ from cytokit.methods.blocks.kmeans import lloyd
 from cytokit.methods.blocks.merging import cut_tree
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 
 _FEWEST_BINS, _MOST_BINS = 6, 50
 _STEPS = np.linspace(0, 1, 5, dtype=np.float32)[:, None]
@@ -51,10 +51,6 @@ class FLOCK(Clusterer):
     max_cells: int = 200_000
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("max_cells", self.max_cells)
-        for option in "n_bins", "min_density":
-            if getattr(self, option) is not None:
-                require_count(option, getattr(self, option))
         rows, weights = subsample(weights, self.max_cells, rng)
         sample, weights = values[rows], weights / weights.mean()
         self.mean_ = np.average(sample, axis=0, weights=weights).astype(np.float32)

@@ -16,7 +16,7 @@ from cytokit.methods.blocks.ellipsoids import posteriors
 from cytokit.methods.blocks.jit import frozen
 from cytokit.methods.blocks.moments import Moments
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.kmeans import KMeans
 from cytokit.methods.cluster.options import require_positive
 
@@ -66,8 +66,6 @@ class FlowClust(Clusterer):
     tolerance: float = 1e-5
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        for option in "max_clusters", "max_cells", "max_iter":
-            require_count(option, getattr(self, option))
         require_positive("dof", self.dof, 1e4)
         if self.power is not None and not _POWERS[0] <= self.power <= _POWERS[1]:
             raise InputError(f"power must be None or from 0.1 to 10, not {self.power!r}.")
@@ -85,6 +83,9 @@ class FlowClust(Clusterer):
                 [(len(fit.shares), fit.bic, fit.icl) for fit in fits], columns=["n_clusters", "bic", "icl"]
             ).drop_duplicates("n_clusters")
         return self._assign(values)
+
+    def _count_fine(self) -> int:
+        return len(self.mixture_.shares)
 
     def _assign(self, values: np.ndarray) -> np.ndarray:
         return self._judge(values)[0]

@@ -10,7 +10,7 @@ from cytokit.methods.blocks.merging import cut_tree, line_residuals
 from cytokit.methods.blocks.moments import Moments, merge_closest
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.kmeans import KMeans
 from cytokit.methods.cluster.options import require_positive
 
@@ -48,9 +48,6 @@ class FlowMeans(Clusterer):
     max_cells: int = 200_000
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("max_cells", self.max_cells)
-        if self.n_centres is not None:
-            require_count("n_centres", self.n_centres)
         if self.noise != 0:
             require_positive("noise", self.noise)
         rows, weights = subsample(weights, self.max_cells, rng)

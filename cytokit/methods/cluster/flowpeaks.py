@@ -10,7 +10,7 @@ from cytokit.methods.blocks.ellipsoids import Ellipsoids, expand, posteriors
 from cytokit.methods.blocks.graphs import components
 from cytokit.methods.blocks.moments import Moments
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.kmeans import KMeans
 from cytokit.methods.cluster.options import require_positive
 
@@ -48,7 +48,6 @@ class FlowPeaks(Clusterer):
     max_cells: int = 200_000
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("max_cells", self.max_cells)
         for option in "tolerance", "h0", "h":
             require_positive(option, getattr(self, option))
         rows, weights = subsample(weights, self.max_cells, rng)

@@ -81,8 +81,6 @@ class FlowSOM(Clusterer):
         n_nodes = self.grid[0] * self.grid[1]
         if not 4 <= n_nodes <= MAX_NODES:
             raise InputError(f"The grid has {n_nodes:,} nodes. Give it from 4 to {MAX_NODES:,}.")
-        require_count("passes", self.passes)
-        require_count("max_clusters", self.max_clusters)
         if self.n_clusters is not None:
             require_count("n_clusters", self.n_clusters, n_nodes, "the nodes of grid=")
 

@@ -11,7 +11,7 @@ from cytokit.methods.blocks.ellipsoids import Ellipsoids, expand, posteriors, va
 from cytokit.methods.blocks.merging import cut_tree
 from cytokit.methods.blocks.moments import Moments, merge_closest
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.hierarchy import ward_linkage
 from cytokit.methods.cluster.options import require_positive
 
@@ -47,7 +47,6 @@ class ImmunoClust(Clusterer):
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         require_positive("bias", self.bias)
-        require_count("max_cells", self.max_cells)
         rows, weights = subsample(weights, self.max_cells, rng)
         self.varying_ = np.ptp(values[rows], axis=0) > 0
         if not self.varying_.any():
@@ -69,6 +68,9 @@ class ImmunoClust(Clusterer):
             mixture = grown
         self.mixture_ = mixture
         return self._assign(values)
+
+    def _count_fine(self) -> int:
+        return len(self.mixture_.shares)
 
     def _assign(self, values: np.ndarray) -> np.ndarray:
         def label(rows: slice, terms: np.ndarray, joint: np.ndarray) -> np.ndarray:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cytokit._core.log import progress
-from cytokit.methods.blocks.dip import is_unimodal
 from cytokit.methods.blocks.merging import cut_tree, line_residuals
 from cytokit.methods.blocks.sampling import subsample
+from cytokit.methods.cluster.dip import is_unimodal
 from cytokit.methods.cluster.flowsom import FlowSOM
 
 

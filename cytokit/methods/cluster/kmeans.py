@@ -7,7 +7,7 @@ import numpy as np
 from cytokit.methods.blocks.kmeans import kmeans, lloyd
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 
 
 @dataclass(kw_only=True)
@@ -36,8 +36,6 @@ class KMeans(Clusterer):
     max_iter: int = 300
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("n_clusters", self.n_clusters)
-        require_count("n_starts", self.n_starts)
         rows, shares = subsample(weights, max(200 * self.n_clusters, len(values) // 50), rng)
         sample = values[rows]
         starts = [kmeans(sample, self.n_clusters, rng, weights=shares)[0] for _ in range(self.n_starts)]

@@ -72,8 +72,6 @@ class MAN(Clusterer):
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         from scipy.cluster.hierarchy import linkage
 
-        for option in "n_edges", "min_cells", "n_groups":
-            require_count(option, getattr(self, option))
         members = list(pd.Series(weights).groupby(self._samples, dropna=False).indices.values())
         require_count("Samples x subpopulations", len(members) * self.pac.n_clusters, MAX_SUBPOPULATIONS)
         labels, networks = np.empty(len(values), np.int32), []

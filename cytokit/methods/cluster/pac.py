@@ -52,7 +52,6 @@ class PAC(Clusterer):
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self.partition not in _RULES:
             raise missing("partition", self.partition, _RULES)
-        require_count("n_clusters", self.n_clusters)
         n_leaves = self.n_leaves or (40 if self.n_clusters <= 30 else 2 * self.n_clusters)
         require_count("n_leaves", n_leaves, MAX_LEAVES)
         require_count("n_clusters", self.n_clusters, n_leaves, "the number of boxes in n_leaves=")

@@ -57,7 +57,6 @@ class SamSPECTRAL(SampledClusterer):
         require_positive("sigma", self.sigma)
         require_positive("separation", self.separation)
         require_count("n_communities", self.n_communities, 10_000)
-        require_count("n_starts", self.n_starts)
         if self.n_spectral is not None:
             require_count("n_spectral", self.n_spectral, self.n_communities, "n_communities")
         order = rng.permutation(len(values))

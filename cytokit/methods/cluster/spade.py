@@ -49,7 +49,6 @@ class SPADE(Clusterer):
     max_cells: int = 20_000
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("max_cells", self.max_cells)
         n_nodes = self.n_clusters or max(1, min(200, len(values) // 5, self.max_cells // 5))
         require_count("n_clusters", n_nodes, self.max_cells, "max_cells")
         require_positive("fraction", self.fraction, 1)

@@ -10,7 +10,7 @@ from cytokit.methods.blocks.kmeans import kmeans
 from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.blocks.moments import Moments
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 
 _STAGES, _MOST_PARTS, _BINS = 10, 5, 64
 #: Along Fisher's direction: the most that two means may differ, in summed SDs, and the largest ratio of SDs.
@@ -45,8 +45,6 @@ class SWIFT(Clusterer):
     max_cells: int = 100_000
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        for option in "n_components", "sample_size", "max_cells":
-            require_count(option, getattr(self, option))
         rows, weights = subsample(weights, self.max_cells, rng)
         cells, weights = values[rows], weights / weights.mean()
         floor = variance_floor(cells)
@@ -58,6 +56,9 @@ class SWIFT(Clusterer):
         labels = self._assign(values)
         self.groups_ = _merge_unimodal(cells, weights, labels[rows], len(self.mixture_.shares), floor)
         return labels
+
+    def _count_fine(self) -> int:
+        return len(self.mixture_.shares)
 
     def _assign(self, values: np.ndarray) -> np.ndarray:
         return self.mixture_.predict(values)

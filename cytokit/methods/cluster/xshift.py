@@ -7,9 +7,8 @@ import pandas as pd
 
 from cytokit._core.log import progress
 from cytokit.methods.blocks.geometry import directions
-from cytokit.methods.blocks.graphs import neighbour_graph, weigh_nodes
+from cytokit.methods.blocks.graphs import cluster_links, neighbour_graph, weigh_nodes
 from cytokit.methods.blocks.groups import group_means
-from cytokit.methods.blocks.links import cluster_links
 from cytokit.methods.blocks.merging import cut_tree
 from cytokit.methods.blocks.modes import density_ranks, first_denser, renumber, roots
 from cytokit.methods.blocks.moments import Moments, merge_closest

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 from benchmarks._tools import mixture
-from cytokit.methods.blocks.dip import dip, is_unimodal
 from cytokit.methods.blocks.graphs import (
     fuzzy_graph,
     jaccard,
@@ -13,6 +12,7 @@ from cytokit.methods.blocks.graphs import (
     weigh_nodes,
 )
 from cytokit.methods.blocks.neighbours import nearest_neighbours
+from cytokit.methods.cluster.dip import dip, is_unimodal
 
 VALUES = mixture(800, 5, 6).X
 

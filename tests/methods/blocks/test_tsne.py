@@ -1,9 +1,9 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from cytokit.methods.blocks.landscape import plateau_peaks
 from cytokit.methods.blocks.neighbours import nearest_neighbours
 from cytokit.methods.blocks.tsne import _repulsion, _tiling, affinities, tsne
+from cytokit.methods.cluster.landscape import plateau_peaks
 from tests.planted import planted_cells
 
 

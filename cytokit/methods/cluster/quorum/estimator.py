@@ -59,8 +59,6 @@ class Quorum(Clusterer):
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         most = self.n_clusters or self.max_clusters
         require_count("n_clusters" if self.n_clusters else "max_clusters", most, MAX_CLUSTERS)
-        require_count("n_trees", self.n_trees)
-        require_count("max_cells", self.max_cells)
         n_leaves = max(150, 3 * most)
         with threadpool_limits(1):  # the products are small, and our own threads share out the work
             self.space_ = learn_space(values, weights, rng)
