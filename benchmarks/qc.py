@@ -1,6 +1,6 @@
-"""Quality control: speed beside peacoqc-rs, and what the defaults remove and flag.
+"""Quality control: what the defaults remove and flag.
 
-python -m benchmarks.qc [speed] [removal] [flags]
+python -m benchmarks.qc [removal] [flags]
 """
 
 import sys
@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 import cytokit as ck
-from benchmarks._tools import data_folder, mixture, seconds, show
+from benchmarks._tools import data_folder, show
 
 STUDIES = {
     "bodenmiller_bcrxl": "condition",
@@ -21,37 +21,10 @@ STUDIES = {
 }
 
 
-def with_clock(cells, clog=True):
-    """Add an even clock, and a clog that lifts a quarter of the markers in 3% of the events."""
-    n = cells.n_obs
-    time = np.cumsum(np.random.default_rng(0).exponential(size=n)) / 1000
-    values = np.column_stack([cells.X, time]).astype(np.float32)
-    values[n * 30 // 100 : n * 33 // 100, : cells.n_vars // 4] += 1.5 * clog
-    return AnnData(values, var=pd.DataFrame(index=[*cells.var_names, "Time"]))
-
-
-def peacoqc_call(cells):
-    import peacoqc
-    import polars
-
-    frame = polars.DataFrame(
-        {name: np.ascontiguousarray(cells.X[:, at]) for at, name in enumerate(cells.var_names)}
-    )
-    markers = list(cells.var_names[:-1])
-    ranges = {name: (frame[name].min(), frame[name].max()) for name in markers}
-    return lambda: peacoqc.run_qc(frame, markers, ranges)
-
-
-def speed():
-    ck.pp.quality_control(with_clock(mixture(20_000, 4)))  # loads the kernels
-    rows = []
-    for n_cells, n_markers, clog in (20_000, 12, True), (1_000_000, 32, False), (1_000_000, 32, True):
-        cells = with_clock(mixture(n_cells, n_markers), clog)
-        ours, peer = seconds(lambda cells=cells: ck.pp.flowcut(cells)), seconds(peacoqc_call(cells))
-        everything = seconds(lambda cells=cells: ck.pp.quality_control(cells))
-        times = {"flowcut": ours, "peacoqc-rs": peer, "ratio": peer / ours, "quality_control": everything}
-        rows.append({"events": n_cells, "markers": n_markers, "clog": clog, **times})
-    show("Seconds", rows)
+def with_clock(values):
+    time = np.cumsum(np.random.default_rng(0).exponential(size=len(values))) / 1000
+    names = [*(f"M{number}" for number in range(values.shape[1])), "Time"]
+    return AnnData(np.column_stack([values, time]).astype(np.float32), var=pd.DataFrame(index=names))
 
 
 def study(name):
@@ -119,7 +92,7 @@ def removal():
 
 def shuffled_loss(cells, seed, spare_chance):
     markers = cells.X[:, (cells.var["role"] == "marker").to_numpy()]
-    shuffled = with_clock(AnnData(np.random.default_rng(seed).permutation(markers)), clog=False)
+    shuffled = with_clock(np.random.default_rng(seed).permutation(markers))
     ck.pp.flowcut(shuffled, spare_chance=spare_chance)
     return 100 * (~shuffled.obs["flowcut_pass"]).mean()
 
@@ -154,5 +127,5 @@ def flags(trials=40):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["speed", "removal", "flags"]:
-        {"speed": speed, "removal": removal, "flags": flags}[part]()
+    for part in sys.argv[1:] or ["removal", "flags"]:
+        {"removal": removal, "flags": flags}[part]()

@@ -10,6 +10,7 @@ from benchmarks._tools import seconds, show
 
 
 def python(*arguments, **environment):
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
     subprocess.run(
         [sys.executable, *arguments], env=os.environ | environment, check=True, capture_output=True
     )

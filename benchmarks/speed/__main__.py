@@ -40,7 +40,7 @@ if __name__ == "__main__":
     plt.switch_backend("agg")
     print(f"| function | peer | {' | '.join(options.sizes)} |\n|---|---|{'--:|' * len(options.sizes)}")
     for case in all_cases():
-        if re.search(options.pattern, f"{case.prepare.__module__} {case.name}"):
+        if re.search(options.pattern, f"speed.{case.area} {case.name}"):
             times = [timed(case, size, options) if size in case.sizes else "" for size in options.sizes]
             function, _, variant = case.name.partition(", ")
             print(

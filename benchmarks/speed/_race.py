@@ -38,6 +38,7 @@ class Case:
     peer: str
     sizes: tuple[str, ...]
     prepare: Callable[[Size], Race]
+    area: str = ""
 
 
 CASES: list[Case] = []

@@ -3,8 +3,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
+from scipy.stats import gaussian_kde
 
 import cytokit as ck
+from cytokit.methods.blocks.density import silverman
 from tests.planted import planted_cells
 
 
@@ -107,3 +109,15 @@ def test_unclear_wells_are_refused(cells):
 def test_wells_from_keywords(shared, name, well):
     table = ck.get.plate(ck.io.read_fcs(shared / f"fcs/files/{name}.fcs"))
     assert table[["row", "column"]].to_numpy().tolist() == [well]
+
+
+def test_curves_are_kernel_densities_of_the_cells_that_rows_stand_for():
+    rng = np.random.default_rng(0)
+    values, sizes = rng.gamma(4, size=(600, 2)).astype(np.float32), rng.integers(1, 4, 600)
+    values[0, 0], values[:, 1] = np.nan, np.nan
+    supercells = AnnData(values, {"supercell_size": sizes})
+    curves = ck.get.marker_densities(supercells).droplevel("sample")
+    cells = values[1:, 0].repeat(sizes[1:])
+    expected = gaussian_kde(cells, silverman(cells) / cells.std())(curves.loc["0", "value"])
+    np.testing.assert_allclose(curves.loc["0", "density"], expected, atol=0.01 * expected.max())
+    assert curves.loc["1", "density"].isna().all()

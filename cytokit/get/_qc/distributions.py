@@ -1,6 +1,6 @@
 """Each marker's distribution in each group of cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,11 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.errors import InputError
 from cytokit._core.parallel import map_threads
-from cytokit.methods.blocks.density import density, quantiles, silverman
 from cytokit.methods.blocks.groups import group_quantiles, group_sizes
+from cytokit.methods.qc.profiles import CURVE_POINTS, channel_densities, channel_quantiles
 from cytokit.methods.qc.segments import by_channel
 
-_CURVE_POINTS = 128
+Rows = np.ndarray | slice
 
 
 def marker_quantiles(
@@ -51,16 +51,8 @@ def marker_quantiles(
     if not ((levels >= 0) & (levels <= 1)).all():
         raise InputError(f"q= takes shares from 0 to 1, such as 0.5 for the median, not {q}.")
     cells, index, groups = _grouped(adata, markers, groupby, layer, mask_obs)
-
-    def of_group(rows: np.ndarray | slice) -> list[np.ndarray]:
-        return [
-            quantiles(values, levels, weights) if len(values) else np.full(len(levels), np.nan)
-            for values, weights in _finite_markers(cells, rows)
-        ]
-
-    return pd.DataFrame(
-        np.concatenate(map_threads(of_group, groups)), index, pd.Index(levels, name="quantile")
-    )
+    table = _of_groups(channel_quantiles, levels, cells, groups).reshape(-1, len(levels))
+    return pd.DataFrame(table, index, pd.Index(levels, name="quantile"))
 
 
 def marker_densities(
@@ -91,29 +83,13 @@ def marker_densities(
     For each group and marker, 128 rows of ``value`` and ``density``. A marker's groups share their values.
     """
     cells, index, groups = _grouped(adata, markers, groupby, layer, mask_obs)
-    bulk = marker_quantiles(adata, markers, groupby=groupby, q=[0.005, 0.995], layer=layer, mask_obs=mask_obs)
-    ends = bulk.to_numpy().reshape(len(groups), -1, 2)
+    ends = _of_groups(channel_quantiles, np.array([0.005, 0.995]), cells, groups)
     low, high = np.fmin.reduce(ends[..., 0]), np.fmax.reduce(ends[..., 1])
     span = np.where(high > low, high - low, 1)
-    grids = np.linspace(low - span / 15, low + span * 16 / 15, _CURVE_POINTS, axis=1)
-
-    def curve(values: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> np.ndarray:
-        if len(values) == 0:
-            return np.full(len(grid), np.nan)
-        # The bounds keep mass cytometry's zeros from being a spike, and a lone value from being a plain.
-        width = np.clip(silverman(values, weights), 2 * (grid[1] - grid[0]), 8 * (grid[1] - grid[0]))
-        return density(values, weights, bandwidth=width, n_points=len(grid), limits=(grid[0], grid[-1]))[1]
-
-    def of_group(rows: np.ndarray | slice) -> list[np.ndarray]:
-        return [
-            curve(*marker, grid) for marker, grid in zip(_finite_markers(cells, rows), grids, strict=True)
-        ]
-
-    columns = {
-        "value": np.tile(grids.ravel(), len(groups)),
-        "density": np.ravel(map_threads(of_group, groups)),
-    }
-    return pd.DataFrame(columns, index.repeat(_CURVE_POINTS))
+    grids = np.linspace(low - span / 15, low + span * 16 / 15, CURVE_POINTS, axis=1)
+    curves = _of_groups(channel_densities, grids, cells, groups)
+    columns = {"value": np.tile(grids.ravel(), len(groups)), "density": curves.ravel()}
+    return pd.DataFrame(columns, index.repeat(CURVE_POINTS), copy=False)
 
 
 def sample_mds(
@@ -162,7 +138,7 @@ def labels(adata: AnnData, key: str) -> pd.Categorical:
 
 def _grouped(
     adata: AnnData, markers: Markers, groupby: str | Sequence[str], layer: str | None, mask_obs: Mask
-) -> tuple[Selection, pd.MultiIndex, list[np.ndarray | slice]]:
+) -> tuple[Selection, pd.MultiIndex, list[Rows]]:
     """Select the cells, and give an index of groups by markers with the rows of each group."""
     cells = adapter.select(
         adata, layer=layer, markers=markers, mask_obs=mask_obs, roles=schema.MARKER_ROLES, finite=False
@@ -179,8 +155,12 @@ def _grouped(
     return cells, pd.MultiIndex.from_arrays(index, names=[*keys, "marker"]), list(groups.values())
 
 
-def _finite_markers(cells: Selection, rows: np.ndarray | slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    weights = cells.weights[rows]
-    for values in by_channel(cells.values[rows], np.arange(len(cells.markers))):
-        known = ~np.isnan(values)
-        yield (values, weights) if known.all() else (values[known], weights[known])
+def _of_groups(describe: Callable, points: np.ndarray, cells: Selection, groups: list[Rows]) -> np.ndarray:
+    """Describe each group's markers at some points, as groups x markers x points."""
+    columns = np.arange(len(cells.markers))
+    return np.array(
+        map_threads(
+            lambda rows: describe(by_channel(cells.values[rows], columns), points, cells.weights[rows]),
+            groups,
+        )
+    )

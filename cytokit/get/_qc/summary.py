@@ -9,8 +9,8 @@ from anndata import AnnData
 
 from cytokit._core import adapter, provenance, schema
 from cytokit._core.errors import InputError
-from cytokit.methods.blocks.density import quantiles, sorted_quantiles
 from cytokit.methods.qc.cohort import LEVELS
+from cytokit.methods.qc.profiles import channel_quantiles
 from cytokit.methods.qc.screen import thinned
 from cytokit.methods.qc.segments import by_channel
 
@@ -67,14 +67,7 @@ def sample_quantiles(
     """Take columns x levels of quantiles in one sample, from an even spread of its rows if they are many."""
     rows = thinned(rows, _MOST_CELLS)
     channels = by_channel(values[rows], np.array(columns, int))
-    if weights is None and channels.size and not np.isnan(channels).any():
-        channels.sort()
-        return sorted_quantiles(channels, LEVELS).astype(np.float32)
-    table = np.full((len(columns), len(LEVELS)), np.nan, np.float32)
-    for at, channel in enumerate(channels):
-        if (known := ~np.isnan(channel)).any():
-            table[at] = quantiles(channel[known], LEVELS, None if weights is None else weights[rows][known])
-    return table
+    return channel_quantiles(channels, LEVELS, None if weights is None else weights[rows]).astype(np.float32)
 
 
 def quantile_parts(markers: Sequence[str], quantiles: Mapping[str, np.ndarray]) -> dict[str, Any]:
