@@ -161,13 +161,21 @@ def samples(adata: AnnData) -> pd.Categorical:
 def group_rows(labels: pd.Categorical) -> dict[str, np.ndarray | slice]:
     """Find the rows of each label that occurs. Adjacent rows come as a slice, which copies nothing."""
     order = np.argsort(labels.codes, kind="stable")
-    edges = np.searchsorted(labels.codes[order], np.arange(len(labels.categories) + 1))
+    # In the codes' own type, or numpy would widen every one of them.
+    numbers = np.arange(len(labels.categories) + 1, dtype=labels.codes.dtype)
+    edges = np.searchsorted(labels.codes[order], numbers)
     groups: dict[str, np.ndarray | slice] = {}
     for name, start, stop in zip(labels.categories, edges[:-1], edges[1:], strict=True):
         if len(rows := order[start:stop]):
             adjacent = rows[-1] - rows[0] == len(rows) - 1
             groups[name] = slice(int(rows[0]), int(rows[-1]) + 1) if adjacent else rows
     return groups
+
+
+def used_labels(labels: pd.Categorical) -> pd.Categorical:
+    """Drop unused labels by counting: pandas would sort every cell."""
+    used = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)[1:] > 0
+    return labels if used.all() else labels.set_categories(labels.categories[used])
 
 
 def count_rows(rows: np.ndarray | slice) -> int:

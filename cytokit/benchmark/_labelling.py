@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from cytokit.get._labels import UNKNOWN
 from cytokit.io._tables import Table
 from cytokit.methods import annotate, autogate, transfer
 
-_FOUND = "_benchmark_label"
+_KNOWN, _HIDDEN, _FOUND = "known", "hidden", "found"
 
 
 @dataclass(repr=False)
@@ -111,33 +112,29 @@ def labelling(
     -------
     The scores by fold and by population, and the confusions.
     """
-    gated = ~adapter.categorical(adata, label_key).isna()
+    truth = adapter.categorical(adata, label_key)
     groups = (
         adapter.samples(adata) if hold_out_key == schema.SAMPLE else adapter.categorical(adata, hold_out_key)
     )
-    names = list(groups[gated].remove_unused_categories().categories)
+    gated = ~truth.isna()
+    names = list(adapter.used_labels(groups[gated]).categories)
     if not names or n_folds < 1:
         raise InputError(
             f"There is nothing to score: n_folds is {n_folds}, and {gated.sum()} cells have a label."
         )
     folds = [names[start::n_folds] for start in range(min(n_folds, len(names)))]
-    options = {
-        "layer": layer,
-        "markers": markers,
-        "key_added": _FOUND,
-        "rng": resolve_seed(rng),
-        "n_jobs": n_jobs,
-    }
+    # One object on the same values serves every fold: only its labels are shown and hidden.
+    obs = adata.obs[adata.obs.columns.intersection([schema.SAMPLE, schema.SUPERCELL_SIZE])].copy()
+    cells = AnnData(adapter.matrix(adata, layer), obs, adata.var.copy())
+    options = {"markers": markers, "key_added": _FOUND, "rng": resolve_seed(rng), "n_jobs": n_jobs}
 
     runners: dict[Any, Callable[..., Any]] = {}
     if len(folds) > 1:
-        runners[autogate] = lambda test, train, **how: tl.autogate(test, train, label_key, **how)
+        runners[autogate] = partial(tl.autogate, cells, cells, _KNOWN)
     if marker_table is not None:
-        runners[annotate] = lambda test, _, **how: tl.annotate(test, marker_table, **how)
+        runners[annotate] = partial(tl.annotate, cells, marker_table)
     if reference is not None:
-        runners[transfer] = lambda test, _, **how: tl.transfer_labels(
-            test, reference, reference_key or label_key, **how
-        )
+        runners[transfer] = partial(tl.transfer_labels, cells, reference, reference_key or label_key)
     chosen = _by_title(
         [name for task in runners for name in task.METHODS] or [None] if methods is None else methods
     )
@@ -146,13 +143,15 @@ def labelling(
     rows, confusions = [], dict.fromkeys(chosen, pd.DataFrame())
     for fold in progress(folds, "Comparing methods", unit="fold"):
         held_out = np.asarray(groups.isin(fold))
-        test, train = adata[held_out].copy(), adata[gated & ~held_out & ~groups.isna()].copy()
+        for key, shown in (_KNOWN, ~held_out & ~groups.isna()), (_HIDDEN, held_out):
+            cells.obs[key] = pd.Categorical.from_codes(np.where(shown, truth.codes, -1), truth.categories)
         for title, method in chosen.items():
             start = time.perf_counter()
             with quiet():
-                runners[tasks[title]](test, train, method=method, **options)
+                runners[tasks[title]](method=method, mask_obs=held_out, **options)
             seconds = time.perf_counter() - start
-            table = _renamed(get.confusion(test, label_key, _FOUND), label_map or {})
+            table = get.confusion(cells, _HIDDEN, _FOUND).rename_axis(index=label_key, columns=None)
+            table = _renamed(table, label_map) if label_map else table
             rows.append({"method": title, "held_out": ", ".join(fold), **_scores(table), "seconds": seconds})
             confusions[title] = table.add(confusions[title], fill_value=0).fillna(0)
     return LabellingComparison(
@@ -197,6 +196,7 @@ def _renamed(table: pd.DataFrame, label_map: Mapping[str, str]) -> pd.DataFrame:
 
 def _aligned(table: pd.DataFrame) -> pd.DataFrame:
     """Put each population's own label on the diagonal, other labels after those, and the unknown last."""
+    table = table.sort_index()
     others = table.columns.difference([*table.index, UNKNOWN])
     return table.reindex(columns=[*table.index, *others, UNKNOWN], fill_value=0)
 

@@ -14,8 +14,8 @@ from cytokit.pl import _style
 
 def confusion(
     data: AnnData | pd.DataFrame,
-    truth: str | None = None,
-    found: str | None = None,
+    label_key: str | None = None,
+    key: str | None = None,
     *,
     order: Sequence[str] | None = None,
     cmap: str = "Blues",
@@ -27,7 +27,7 @@ def confusion(
     ----------
     data
         Cells or supercells, or a table as from ``ck.get.confusion``.
-    truth, found
+    label_key, key
         For an AnnData, its two columns of labels.
     order
         The true populations to show, from the top.
@@ -42,12 +42,12 @@ def confusion(
     """
     if isinstance(data, pd.DataFrame):
         table = data
-    elif truth is None or found is None:
+    elif label_key is None or key is None:
         raise InputError(
             "Name the two columns to compare, as in confusion(cells, 'gate_layer2', 'cell_type')."
         )
     else:
-        table = get.confusion(data, truth, found)
+        table = get.confusion(data, label_key, key)
     if order is not None:
         if unknown := [name for name in order if name not in table.index]:
             raise missing("population", unknown[0], table.index)

@@ -19,7 +19,9 @@ from cytokit.methods.cluster import FlowSOM
 from cytokit.pp._batch.layout import read_batches, rows_by_label
 
 STAGES = ("before", "after")
-_CELLS, _LEAST_PER_BATCH, _CELLS_PER_SAMPLE, _CLUSTERS = 60_000, 1000, 1000, 20
+_CELLS, _LEAST_PER_BATCH, _CLUSTERS = 60_000, 1000, 20
+#: Each sample's medians are taken on its share of 200,000 cells, within these bounds.
+_MDS_CELLS, _CELLS_PER_SAMPLE = 200_000, (200, 1000)
 #: A marker got worse if its EMD rose by more than a tenth, and by more than this share of its spread.
 _NOTICEABLE = 0.02
 
@@ -143,7 +145,9 @@ def evaluate_batch_correction(
         parts = rows_by_label(groups).values()
         at = np.concatenate([thin(part, weights, limit, generator) for part in parts])
         obs = pd.DataFrame({schema.SAMPLE: samples[at], "batch": batches[at]}, list(map(str, range(len(at)))))
-        values = (adapter.matrix(adata, name)[np.ix_(rows[at], columns)] for name in (layer, corrected_layer))
+        values = (
+            adapter.matrix(adata, name)[rows[at]].take(columns, axis=1) for name in (layer, corrected_layer)
+        )
         var = pd.DataFrame({schema.ROLE: "marker"}, adata.var_names[columns])
         return AnnData(obs=obs, var=var, layers=dict(zip(STAGES, values, strict=True))), rows[at]
 
@@ -153,7 +157,8 @@ def evaluate_batch_correction(
     with use_cores(n_jobs):
         emd, by_marker, overall = _measure(cells, labels, is_type | ~is_type.any(), seed)
         densities = {stage: marker_densities(cells, groupby="batch", layer=stage) for stage in STAGES}
-        mds = _sample_places(draw(samples, _CELLS_PER_SAMPLE)[0])
+        each = np.clip(_MDS_CELLS // len(samples.categories), *_CELLS_PER_SAMPLE)
+        mds = _sample_places(draw(samples, each)[0])
     curves = pd.concat(densities, names=["stage"]).reset_index()
     evidence = BatchEvidence(
         emd, by_marker, overall, mds, curves, batch_key, colours.label_colours(adata, batch_key)

@@ -31,12 +31,15 @@ def test_a_population_without_a_row_is_unknown(cells, method):
 def test_a_dim_second_mode_against_a_sign_is_unknown_but_a_dim_population_is_not():
     cells = planted_cells(1500)
     cd4 = (cells.obs["truth"] == "CD4 T").to_numpy()
-    for shifted, unknown in (cd4 & (np.arange(cells.n_obs) % 3 == 0), 1), (cd4, 0):
+    third, shares = cd4 & (np.arange(cells.n_obs) % 3 == 0), []
+    for shifted in third, cd4:
         changed = cells.copy()
-        changed.X[shifted, 2] += 2.2
+        changed.X[shifted, 2] += 3
         ck.tl.annotate(changed, TABLE)
-        assert changed.obs["cell_type"][shifted].isna().mean() == pytest.approx(unknown, abs=0.2)
+        shares.append(changed.obs["cell_type"][shifted].isna().mean())
         assert agreement(changed[~shifted], "cell_type") > 0.99
+    # The cut is learnt, and runs through the second mode: the cells that fit the sign keep their label.
+    assert shares[0] > 0.7 and shares[1] < 0.05
 
 
 @pytest.mark.parametrize(

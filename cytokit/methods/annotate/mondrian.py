@@ -113,17 +113,19 @@ class Mondrian(Labeller):
         square[pairs] = square.T[pairs] = np.arange(len(pairs[0]))
         columns = np.ascontiguousarray(cells.T[tree.markers], np.float32)
         sums = tree.membership(columns, tree.cuts) @ products
-        fit = _log_likelihood(sums[:, square])
+        fits = _log_likelihoods(sums[:, square])
         for step in range(self.n_steps):
             cuts = _propose(tree.cuts, box, 0.1 / 2 ** (10 * step // self.n_steps), rng)
             moved = np.flatnonzero(
                 ((columns >= cuts[:, None]) != (columns >= tree.cuts[:, None])).any(axis=0)
             )
             now, before = (tree.membership(columns.take(moved, axis=1), own) for own in (cuts, tree.cuts))
-            new_sums = sums + np.subtract(now, before, dtype=float) @ products[moved]
-            new_fit = _log_likelihood(new_sums[:, square])
-            if new_fit - fit > -rng.exponential():
-                tree.cuts, sums, fit = cuts, new_sums, new_fit
+            arrivals = np.subtract(now, before, dtype=float)
+            leaves = np.flatnonzero(arrivals.any(axis=1))
+            new_sums = sums[leaves] + arrivals[leaves] @ products[moved]
+            new_fits = _log_likelihoods(new_sums[:, square])
+            if (new_fits - fits[leaves]).sum() > -rng.exponential():
+                tree.cuts, sums[leaves], fits[leaves] = cuts, new_sums, new_fits
 
     def _label(self, values: np.ndarray, weights: np.ndarray) -> Labels:
         def label(chunk: np.ndarray) -> Labels:
@@ -142,12 +144,11 @@ def _propose(cuts: np.ndarray, box: np.ndarray, size: float, rng: np.random.Gene
     return np.clip(cuts + sd * ndtri(low + (high - low) * rng.random(len(cuts))), *box).astype(np.float32)
 
 
-def _log_likelihood(moments: np.ndarray) -> float:
-    """Sum each leaf's cells' log density under their own Gaussian, less a constant."""
-    moments = moments[moments[:, 0, 0] > 0.5]
-    sizes = moments[:, 0, 0]
-    moments = moments / sizes[:, None, None]
+def _log_likelihoods(moments: np.ndarray) -> np.ndarray:
+    """Give the log density of each leaf's cells under their own Gaussian, less a constant."""
+    sizes = moments[:, 0, 0].round()
+    moments = moments / np.maximum(sizes, 1)[:, None, None]
     covariance = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:]
     padded = covariance + _RIDGE * np.eye(covariance.shape[1])
     trace = -_RIDGE * np.linalg.inv(padded).trace(axis1=1, axis2=2)
-    return float(-sizes @ (np.linalg.slogdet(padded)[1] + trace) / 2)
+    return -sizes * (np.linalg.slogdet(padded)[1] + trace) / 2

@@ -87,7 +87,7 @@ class SignedMixture(Labeller):
         for label in np.unique(labels):
             own = contradictions[labels == label]
             for marker in np.flatnonzero((own > 0).sum(axis=0) >= fewest_strangers(len(own))):
-                valleys[label, marker] = valley_beyond(own[:, marker], 0, _LEAST_SD)
+                valleys[label, marker] = valley_beyond(np.sort(own[:, marker]), 0, _LEAST_SD)
         return valleys
 
     def _refit(self, cells: np.ndarray, labels: np.ndarray) -> None:

@@ -140,7 +140,10 @@ class PopulationAlignment(Correction):
 
         def profile(batch: int) -> Profile:
             strata = np.ravel_multi_index((groups[labels[batch]], sample.conditions[batch]), shape)
-            return Profile.of(sample.cells[batch], sample.picks[batch], strata, shape, self.varying_[batch])
+            picks = sample.picks[batch]
+            return Profile.of(
+                sample.cells[batch].take(picks, axis=0), strata[picks], shape, self.varying_[batch]
+            )
 
         def own_centres(batch: int) -> np.ndarray:
             """Find where a batch has each cluster after its curves, which is where new cells are compared."""

@@ -106,7 +106,7 @@ class CytoNorm(Correction):
             rng = np.random.default_rng(self.random_state)
             rows, weights = subsample(layout.weights[controls], _SOM_CELLS, rng)
             flowsom = FlowSOM(n_clusters=self.n_clusters, grid=self.grid, random_state=self.random_state)
-            cells = values[np.ix_(controls[rows], self.lineage_)]
+            cells = values[controls[rows]][:, layout.lineage]
             self.flowsom_ = flowsom.fit(cells, sample_weight=weights).without_cells()
         map_threads(lambda part: clusters.put(part, self._predict(values[part])), chunks(controls))
         return clusters, self.n_clusters
@@ -139,12 +139,14 @@ def monotone_splines(knots: np.ndarray, goals: np.ndarray, values: np.ndarray) -
     order = np.argsort(knots, axis=1)
     knots, goals = (np.take_along_axis(table, order, axis=1) for table in (knots, goals))
     columns = np.array(values.T, np.float32, order="C")
-    _apply_splines(knots, goals, columns, np.empty((3, knots.shape[1])))
+    _apply_splines(knots, goals, columns, np.empty((3, knots.shape[1])), np.empty(len(values), np.uint32))
     return columns.T
 
 
 @kernel
-def _apply_splines(knots: np.ndarray, goals: np.ndarray, columns: np.ndarray, work: np.ndarray) -> None:
+def _apply_splines(
+    knots: np.ndarray, goals: np.ndarray, columns: np.ndarray, work: np.ndarray, lefts: np.ndarray
+) -> None:
     x, y, slopes = work[0], work[1], work[2]
     for marker in range(len(columns)):
         n, ties = 0, 0
@@ -156,13 +158,15 @@ def _apply_splines(knots: np.ndarray, goals: np.ndarray, columns: np.ndarray, wo
         if n < 2:
             continue
         _fritsch_carlson(x, y, slopes, n)
-        for row in range(columns.shape[1]):
-            value = np.float64(columns[marker, row])
-            left, span = 0, n - 1
-            while span > 1:
-                half = span // 2
-                left += half * (x[np.uintp(left + half)] <= value)
-                span -= half
+        # All cells bisect in step, so that none waits for its own last comparison.
+        lefts[:], span = 0, n - 1
+        while span > 1:
+            half = np.uint32(span // 2)
+            for row in range(len(lefts)):
+                lefts[row] += half * np.uint32(x[lefts[row] + half] <= columns[marker, row])
+            span -= span // 2
+        for row in range(len(lefts)):
+            value, left = np.float64(columns[marker, row]), np.intp(lefts[row])
             width = x[left + 1] - x[left]
             inside = min(max(value, x[0]), x[n - 1])
             t, secant = (inside - x[left]) / width, (y[left + 1] - y[left]) / width

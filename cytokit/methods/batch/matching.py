@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytokit.methods.batch.curves import MarkerGrid
+from cytokit.methods.blocks.ranks import SortedGroups
 
 _QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 #: A batch has a population in full once it holds this much of the usual share, and well over so many cells.
@@ -59,21 +60,11 @@ class Profile:
 
     @classmethod
     def of(
-        cls,
-        cells: np.ndarray,
-        picks: np.ndarray,
-        strata: np.ndarray,
-        shape: tuple[int, int],
-        varying: np.ndarray,
+        cls, cells: np.ndarray, strata: np.ndarray, shape: tuple[int, int], varying: np.ndarray
     ) -> "Profile":
-        """Summarise the picked rows of ``cells``, given every row's stratum."""
-        strata = strata[picks]
-        counts = np.bincount(strata, minlength=shape[0] * shape[1])
-        parts = np.split(picks[np.argsort(strata)], counts[counts > 0].cumsum()[:-1])
-        quantiles = [
-            np.sort(cells.take(at, axis=0), axis=0)[(_QUANTILES * len(at)).astype(int)] for at in parts
-        ]
-        return cls(counts.reshape(shape), np.flatnonzero(counts), np.array(quantiles), varying)
+        ordered = SortedGroups(cells, strata, shape[0] * shape[1])
+        filled = np.flatnonzero(ordered.sizes)
+        return cls(ordered.sizes.reshape(shape), filled, ordered.quantiles(_QUANTILES)[filled], varying)
 
 
 def align(

@@ -10,7 +10,7 @@ import numpy as np
 
 from cytokit.methods.batch.curves import N_KNOTS, STEEPEST_RISE, MarkerGrid
 from cytokit.methods.blocks.jit import bare_kernel, frozen, inline
-from cytokit.methods.blocks.simd import LANES, load, splat, store, where_less
+from cytokit.methods.blocks.simd import LANES, aligned, load, splat, store, where_less
 
 _TILE = 4 * LANES
 _START, _PER_STEP, _LOW, _HIGH, _FLOOR = range(5)
@@ -40,10 +40,10 @@ def move_cells(
     to_logits = np.column_stack([blend.slopes, blend.offsets])
     to_shifts = np.vstack([blend.shifts.T, np.ones(n_clusters)])
     heights = np.cumsum([n_markers, n_markers, n_markers + 1, n_clusters, n_markers + 1])
-    memory = np.ones(heights[-1] * _TILE + LANES, np.float32)
-    aligned = memory[-memory.ctypes.data // memory.itemsize % LANES :][: heights[-1] * _TILE]
+    tiles = aligned(heights[-1] * _TILE)
+    tiles.fill(1)
     tables = map(frozen, (markers, bends, to_logits, to_shifts))
-    _move(frozen(values), frozen(rows, np.intp), *tables, *np.split(aligned, heights[:-1] * _TILE), out)
+    _move(frozen(values), frozen(rows, np.intp), *tables, *np.split(tiles, heights[:-1] * _TILE), out)
 
 
 @bare_kernel

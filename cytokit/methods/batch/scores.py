@@ -4,6 +4,7 @@ import numpy as np
 
 from cytokit.methods.blocks.agreement import adjusted_rand, contingency
 from cytokit.methods.blocks.groups import group_means
+from cytokit.methods.blocks.ranks import SortedGroups
 
 #: A batch needs this many cells of a population to be compared there.
 MIN_CELLS = 30
@@ -13,12 +14,8 @@ _SILHOUETTE_CELLS = 2000
 
 def batch_quantiles(values: np.ndarray, batches: np.ndarray) -> np.ndarray:
     """Describe one population by batches x quantiles x markers, for the batches with enough cells."""
-    order = np.argsort(batches, kind="stable")
-    parts = np.split(values[order], np.flatnonzero(np.diff(batches[order])) + 1)
-    kept = [
-        np.sort(part, axis=0)[(_LEVELS * len(part)).astype(int)] for part in parts if len(part) >= MIN_CELLS
-    ]
-    return np.reshape(kept, (len(kept), len(_LEVELS), values.shape[1])).astype(np.float64)
+    ordered = SortedGroups(values, batches, int(batches.max()) + 1)
+    return ordered.quantiles(_LEVELS)[ordered.sizes >= MIN_CELLS].astype(np.float64)
 
 
 def mean_emd(quantiles: np.ndarray) -> np.ndarray:

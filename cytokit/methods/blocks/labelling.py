@@ -66,9 +66,10 @@ def label_chunks(label: Callable[[np.ndarray], Labels], values: np.ndarray) -> L
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     """Turn each row of log-odds into probabilities, in place."""
-    logits -= logits.max(axis=1, keepdims=True)
+    # On rows this short, numpy's max and sum take several times as long as these.
+    logits -= logits[np.arange(len(logits)), logits.argmax(axis=1), None]
     np.exp(np.maximum(logits, -60, out=logits), out=logits)  # subnormal results would be very slow
-    logits /= logits.sum(axis=1, keepdims=True)
+    logits /= np.einsum("ij->i", logits)[:, None]
     return logits
 
 

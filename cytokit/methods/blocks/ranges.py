@@ -1,9 +1,11 @@
 """Where each known population lies: how far a new sample has drifted, and which of its cells are new."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cytokit._core.storage import Storable
 from cytokit.methods.blocks.labelling import UNKNOWN, Labels
+from cytokit.methods.blocks.ranks import SortedGroups
 
 _QUARTILES = (0.25, 0.5, 0.75)
 _FEWEST_CELLS = 10
@@ -19,10 +21,10 @@ class Ranges(Storable):
     def __init__(self, values: np.ndarray, labels: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> None:
         self.shares = shares / shares.sum()
         levels = (0.01, 0.1, *_QUARTILES, 0.9, 0.99)
-        quantiles, sizes = _class_quantiles(values[rows], labels[rows], len(shares), levels)
+        ordered = SortedGroups(values[rows], labels[rows], len(shares))
+        quantiles, present = ordered.quantiles(levels).astype(float), ordered.sizes > 0
         lowest, low, *_, high, highest = quantiles.transpose(1, 0, 2)
         self.quartiles = quantiles[:, 2:-2]
-        present = sizes > 0
         within = np.sqrt(np.mean(((high - low)[present] / 2.56) ** 2, axis=0))
         # Markers that are dark in every population get the panel's usual noise, not their own.
         self.noise = np.maximum(within / 2, max(np.quantile(within, 0.75), 1e-6))
@@ -36,20 +38,26 @@ class Ranges(Storable):
 
     def drift(self, values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fit the ``slope * value + offset`` for each marker that moves a sample onto the known ranges."""
-        found, sizes = _class_quantiles(values, labels, len(self.shares), _QUARTILES)
+        ordered = SortedGroups(values, labels, len(self.shares))
+        return self._drift(ordered.quantiles(_QUARTILES), ordered.sizes)
+
+    def _drift(self, found: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         usable = (sizes >= _FEWEST_CELLS) & (self.shares > 0)
-        slope, offset = np.ones(values.shape[1]), np.zeros(values.shape[1])
+        slope, offset = np.ones(len(self.noise)), np.zeros(len(self.noise))
         if usable.sum() < 3:  # with fewer, drift cannot be told from a new population
             return slope.astype(np.float32), offset.astype(np.float32)
-        found, known = found[usable], self.quartiles[usable]
-        shares = np.minimum(sizes / sizes.sum(), self.shares)[usable, None, None]
+        found, known = (np.concatenate(table[usable], dtype=float) for table in (found, self.quartiles))
+        shares = np.minimum(sizes / sizes.sum(), self.shares)[usable].repeat(len(_QUARTILES))
+        gaps = known - found
         for _ in range(3):
             # A quartile that the others cannot explain may belong to strangers in that population.
-            weights = shares / (1 + ((slope * found + offset - known) / self.noise) ** 4)
-            weights /= weights.sum((0, 1))
-            centre, shift = (weights * found).sum((0, 1)), (weights * (known - found)).sum((0, 1))
-            spread = (weights * (found - centre) ** 2).sum((0, 1)) + self.noise**2 / 4
-            stretch = (weights * (found - centre) * (known - found)).sum((0, 1)) / spread
+            trust = 1 / (1 + np.square(((slope * found + offset - known) / self.noise) ** 2))
+            trust /= shares @ trust
+            centre, shift = shares @ (trust * found), shares @ (trust * gaps)
+            leverage = trust * (found - centre)
+            stretch = (
+                shares @ (leverage * gaps) / (shares @ (leverage * (found - centre)) + self.noise**2 / 4)
+            )
             stretch = np.clip(stretch, -_MOST_STRETCH, _MOST_STRETCH)
             slope, offset = 1 + stretch, shift - stretch * centre
         return slope.astype(np.float32), offset.astype(np.float32)
@@ -60,24 +68,26 @@ class Ranges(Storable):
         Single cells are noisy, so the limits are wide. But where the cells past an edge are mostly far past
         it, or form a second mode, they are a population of their own, and the limit is drawn in to part them.
         """
-        slope, offset = self.drift(values, labels)
-        found, sizes = _class_quantiles(values, labels, len(self.shares), _QUARTILES)
-        blur = self._extra_noise(found, sizes)
+        ordered = SortedGroups(values, labels, len(self.shares))
+        found, sizes = ordered.quantiles(_QUARTILES), ordered.sizes
+        (slope, offset), blur = self._drift(found, sizes), self._extra_noise(found, sizes)
         # Lower sides are mirrored, so that outwards is upwards on both.
         outward = np.array([-1, 1])[:, None, None]
         edges, tails = outward * self.edges + 2 * blur, self.tails + blur
         drifted = np.maximum(edges, edges + outward * ((self.edges - offset) / slope - self.edges))
         limits = drifted + _CELL_GAP * tails
-        for label in np.flatnonzero(sizes):
-            cells, fewest = outward * values[labels == label], fewest_strangers(sizes[label])
-            past = (cells - drifted[:, None, label]) / tails[:, None, label]
-            breached = (past > _GROUP_GAP).sum(axis=1) >= np.maximum((past > 0).sum(axis=1) / 2, fewest)
-            limits[:, label] = np.where(breached, drifted[:, label], limits[:, label])
-            strays = (cells > edges[:, None, label] + self.noise / 2).sum(axis=1)
-            for side, marker in np.argwhere((strays >= fewest) & ~breached):
-                at = side, label, marker
-                valley = valley_beyond(cells[side, :, marker], edges[at], self.noise[marker] + blur)
-                limits[at] = min(limits[at], valley)
+        # So many cells lie at or beyond each of these, which leaves few edges to look at.
+        fewest = np.ceil(fewest_strangers(sizes))
+        reach = outward * ordered.at(np.column_stack([fewest - 1, sizes - fewest])).swapaxes(0, 1)
+        far, strayed = drifted + _GROUP_GAP * tails, reach > edges + self.noise / 2
+        for side, label, marker in np.argwhere((strayed | (reach > far)) & (sizes >= fewest)[:, None]):
+            at = side, label, marker
+            cells = ordered[label][marker] if side else -ordered[label][marker, ::-1]
+            n_past, n_far = len(cells) - cells.searchsorted([drifted[at], far[at]], "right")
+            if n_far >= max(n_past / 2, fewest[label]):
+                limits[at] = drifted[at]
+            elif strayed[at]:
+                limits[at] = min(limits[at], valley_beyond(cells, edges[at], self.noise[marker] + blur))
         limits *= outward
         limits[0, self.negative] = -np.inf
         return limits.astype(np.float32)
@@ -101,29 +111,16 @@ def withhold(values: np.ndarray, found: Labels, limits: np.ndarray) -> Labels:
     return labels, scores
 
 
-def _class_quantiles(
-    values: np.ndarray, labels: np.ndarray, n_classes: int, levels: tuple[float, ...]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return classes x levels x markers, and the classes' sizes. An empty class has zeros."""
-    quantiles = np.zeros((n_classes, len(levels), values.shape[1]))
-    sizes = np.bincount(labels[labels >= 0], minlength=n_classes)
-    for label in np.flatnonzero(sizes):
-        ordered = np.sort(values[labels == label], axis=0)
-        quantiles[label] = ordered[np.round(np.multiply(levels, len(ordered) - 1)).astype(int)]
-    return quantiles, sizes
-
-
-def fewest_strangers(n_cells: int) -> float:
+def fewest_strangers(n_cells: ArrayLike) -> np.ndarray:
     """Give how many of a population's cells must stray before they are taken for a group of their own."""
-    return 5 + 0.01 * n_cells
+    return 5 + 0.01 * np.asarray(n_cells)
 
 
-def valley_beyond(cells: np.ndarray, edge: float, noise: float) -> float:
-    """Find where to part a second mode beyond ``edge`` from the cells within; infinity if there is none."""
-    ordered = np.sort(cells)
+def valley_beyond(ordered: np.ndarray, edge: float, noise: float) -> float:
+    """Find where to part a second mode beyond ``edge`` from the sorted cells within; else give infinity."""
     n_home = np.searchsorted(ordered, edge)
     home, away = ordered[n_home // 2], ordered[(n_home + len(ordered)) // 2]
-    if n_home < max(_FEWEST_CELLS, len(cells) / 10) or away - home < 2 * noise:
+    if n_home < max(_FEWEST_CELLS, len(ordered) / 10) or away - home < 2 * noise:
         return np.inf
     points, reach = np.linspace(home, away, 17), (away - home) / 6
     heights = np.searchsorted(ordered, points + reach) - np.searchsorted(ordered, points - reach)

@@ -13,6 +13,7 @@ from cytokit._core.log import progress
 from cytokit._core.parallel import map_threads
 from cytokit.methods.blocks.degate import FEWEST_CELLS
 from cytokit.methods.blocks.density import N_POINTS, density, quantiles, smooth
+from cytokit.methods.blocks.jit import bare_kernel
 from cytokit.methods.gates import Axis, Gate, Rectangle
 from cytokit.methods.gates.shapes import Path
 from cytokit.methods.templates.cells import GatedSample, Placement
@@ -22,6 +23,8 @@ COPIED = "copied"
 
 #: One marker's values, and their weights.
 Column = tuple[np.ndarray, np.ndarray]
+#: A grid, and the heights of a density on it.
+Curve = tuple[np.ndarray, np.ndarray]
 
 
 def learn_gates(
@@ -40,11 +43,12 @@ def learn_gates(
             columns = {sample: (places[:, 0], weights) for sample, (places, weights) in cells.items()}
             curves = common_densities(columns)[1]
             prototypes = [sample for sample in known if sample in curves and _is_like(gates[sample], first)]
+            own = {sample: _own_density(columns[sample]) for sample in curves}
             for sample in others:
                 limits, rule = first.ranges[at][1], COPIED  # type: ignore[attr-defined]
                 if prototypes and sample in curves:
-                    nearest = min(prototypes, key=lambda own: np.abs(curves[own] - curves[sample]).sum())
-                    limits = _moved(gates[nearest].ranges[at][1], axis, columns[nearest], columns[sample])
+                    nearest = min(prototypes, key=lambda name: np.abs(curves[name] - curves[sample]).sum())
+                    limits = _moved(gates[nearest].ranges[at][1], axis, own[nearest], own[sample])
                     ranges, rule = gates[sample].ranges, f"warped from {nearest}"
                     gates[sample] = Rectangle([*ranges[:at], (axis, limits), *ranges[at + 1 :]])
                 placements += [
@@ -77,17 +81,7 @@ def warp(curve: np.ndarray, prototype: np.ndarray) -> np.ndarray:
     n = len(curve)
     cost, total = np.full((2, n + 2, n + 2), np.inf)  # two rows and columns of padding
     cost[2:, 2:] = np.abs(_derivative(curve)[:, None] - _derivative(prototype))
-    total[2, 2], steps = cost[2, 2], np.zeros((n, n), np.int8)
-    for i in range(3, n + 2):
-        here = cost[i, 2:]
-        ways = np.array(
-            [
-                total[i - 2, 1:-1] + 1.5 * (cost[i - 1, 2:] + here),
-                total[i - 1, 1:-1] + 2 * here,
-                total[i - 1, :-2] + 1.5 * (cost[i, 1:-1] + here),
-            ]
-        )
-        total[i, 2:], steps[i - 2] = ways.min(axis=0), ways.argmin(axis=0)
+    _cheapest_steps(cost, total, steps := np.zeros((n, n), np.int8))
     path = [(n - 1, n - 1)]
     while path[-1] != (0, 0):
         i, j = path[-1]
@@ -115,6 +109,18 @@ def medoids(distances: np.ndarray, k: int) -> list[int]:
         chosen[at] = row
 
 
+@bare_kernel
+def _cheapest_steps(cost: np.ndarray, total: np.ndarray, steps: np.ndarray) -> None:
+    total[2, 2] = cost[2, 2]
+    for i in range(3, len(cost)):
+        for j in range(2, len(cost)):
+            steep = total[i - 2, j - 1] + 1.5 * (cost[i - 1, j] + cost[i, j])
+            even = total[i - 1, j - 1] + 2 * cost[i, j]
+            flat = total[i - 1, j - 2] + 1.5 * (cost[i, j - 1] + cost[i, j])
+            total[i, j] = best = min(steep, even, flat)
+            steps[i - 2, j - 2] = (steep > best) * (1 + (even > best))
+
+
 def _derivative(curve: np.ndarray) -> np.ndarray:
     return np.pad(curve[1:-1] - curve[:-2] + (curve[2:] - curve[:-2]) / 4, 1, mode="edge")
 
@@ -123,12 +129,16 @@ def _is_like(gate: Gate, other: Any) -> bool:
     return isinstance(gate, Rectangle) and [a.channel for a in gate.axes] == [a.channel for a in other.axes]
 
 
-def _moved(
-    limits: Sequence[float | None], axis: Axis, prototype: Column, sample: Column
-) -> list[float | None]:
+def _own_density(cells: Column) -> Curve:
+    """Give a grid that spans one sample's cells, and its density there as if that span were 1."""
+    grid, curves = common_densities({"": cells})
+    return grid, curves[""] * np.ptp(grid)
+
+
+def _moved(limits: Sequence[float | None], axis: Axis, prototype: Curve, sample: Curve) -> list[float | None]:
     """Take a prototype's limits to a sample. One that lies outside the cells keeps its distance from them."""
-    (old, before), (new, after) = (common_densities({"": own}) for own in (prototype, sample))
-    aligned = new[0] + (new[1] - new[0]) * warp(after[""] * np.ptp(new), before[""] * np.ptp(old))
+    (old, before), (new, after) = prototype, sample
+    aligned = new[0] + (new[1] - new[0]) * warp(after, before)
 
     def move(limit: float) -> float:
         place = float(axis.as_places(limit))

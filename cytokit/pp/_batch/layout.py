@@ -25,7 +25,7 @@ def read_batches(adata: AnnData, batch_key: str, rows: np.ndarray | slice) -> pd
             f"obs[{batch_key!r}] is missing for {unnamed.sum():,} cells, of sample "
             f"{listing(adapter.samples(adata)[rows][unnamed].unique())}. Name their batch, or use mask_obs=."
         )
-    batches = _without_unused(batches)
+    batches = adapter.used_labels(batches)
     if len(batches.categories) > MAX_BATCHES:
         raise InputError(
             f"obs[{batch_key!r}] has {len(batches.categories):,} values, and at most {MAX_BATCHES:,} batches "
@@ -60,11 +60,12 @@ def read_layout(
     key, guessed = keys["condition"], keys["condition"] == AUTO
     if guessed:
         # Normalising sample by sample is a choice that no condition could ever pass.
-        one_each = len(batches.categories) == len(_without_unused(cells.samples).categories)
-        by_sample = batch_key == schema.SAMPLE or (one_each and isinstance(estimator, GaussNorm))
+        by_sample = batch_key == schema.SAMPLE or (
+            isinstance(estimator, GaussNorm) and len(batches.categories) == len(cells.by_sample)
+        )
         key = _USUAL_CONDITION if _USUAL_CONDITION in adata.obs and not by_sample else None
     if key is not None:
-        conditions = _without_unused(adapter.categorical(adata, key)[cells.rows])
+        conditions = adapter.used_labels(adapter.categorical(adata, key)[cells.rows])
         numbers = pd.api.types.is_numeric_dtype(adata.obs[key])
         measured = numbers and len(conditions.categories) > _MOST_NUMBERED_GROUPS
         if not estimator.is_fitted:
@@ -104,9 +105,3 @@ def _refuse_confounding(
         "a batch, or leave those samples out. If this is not the comparison that you will test, name the "
         "right column as condition_key=, or pass condition_key=None."
     )
-
-
-def _without_unused(labels: pd.Categorical) -> pd.Categorical:
-    """Drop unused labels by counting: pandas would sort every cell."""
-    used = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)[1:] > 0
-    return labels if used.all() else labels.set_categories(labels.categories[used])

@@ -66,9 +66,7 @@ def reference_labels(reference: AnnData, label_key: str) -> pd.Categorical:
             f"reference takes an AnnData, not a {type(reference).__name__}. "
             "Apply a model with ck.tl.assign_labels."
         )
-    labels = adapter.categorical(reference, label_key)
-    used = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)[1:] > 0
-    labels = labels if used.all() else labels.set_categories(labels.categories[used])
+    labels = adapter.used_labels(adapter.categorical(reference, label_key))
     if not 2 <= len(labels.categories) <= 1000:
         raise InputError(
             f"The reference's obs[{label_key!r}] must name from 2 to 1,000 populations, "
