@@ -8,21 +8,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from cytokit._core.errors import missing
-from cytokit.pl import _style
+from cytokit.pl import _keys, _panels, _style
+from cytokit.pl._matrix import draw_matrix
+from cytokit.pl._order import chosen
 
 _SHAPES = "osD^v"
 
 
 def ordered(methods: Iterable[str], order: Sequence[str] | None) -> list[str]:
     """Take the user's order of methods, if there is one."""
-    methods = list(methods)
-    for method in order or ():
-        if method not in methods:
-            raise missing("method", method, methods)
-    return list(order or methods)
+    return chosen(order, methods, "method")
 
 
 def dots(
@@ -33,9 +29,9 @@ def dots(
     datasets, layers = first["dataset"].unique(), first["labels"].unique()
     colours = _style.palette(datasets, palette)
     offsets = np.linspace(-0.3, 0.3, len(datasets) + 2)[1:-1]
-    figure, panels = _style.grid(
-        len(layers) * len(spreads), height=1.3 + 0.27 * len(methods), sharey=True, sharex=True
-    )
+    size = {"width": 2.8, "height": 1.3 + 0.27 * len(methods)}
+    panels = _panels.grid(None, len(layers) * len(spreads), "panel", **size, sharey=True, sharex=True)
+    figure = _panels.figure_of(panels[0])
     places = np.arange(len(methods))
     for ax, (key, measure) in zip(panels, product(layers, spreads), strict=True):
         rows = spreads[measure][spreads[measure]["labels"] == key]
@@ -47,12 +43,12 @@ def dots(
             ax.scatter(own["mean"], places + offset, 14, color=colours[str(dataset)], zorder=3, clip_on=False)
         for place in places[means.isna()]:
             ax.text(0.02, place, "no result", va="center", fontsize=8, color="0.4")
-        ax.set_title(_style.literal(key), fontsize=10)
+        _style.title(ax, key)
         ax.set(xlabel=measure, ylim=(len(methods) - 0.5, -0.5))
     panels[0].set_xlim(min(0, *(table["min"].min() for table in spreads.values())), 1)
     panels[0].set_yticks(places, map(_style.literal, methods))
     if len(datasets) > 1:
-        handles = [Line2D([], [], marker="o", linestyle="", color=colours[str(name)]) for name in datasets]
+        handles = [_keys.dot(colours[str(name)]) for name in datasets]
         names, columns = map(_style.literal, datasets), min(6, 3 * len(panels) // 2)
         figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
     return figure
@@ -68,28 +64,11 @@ def heatmap(
     """Draw methods x criteria with the numbers written in, the best darkest."""
     n_rows, n_columns = table.shape
     longest = max(len(str(name)) for name in table.columns)
-    ax = _style.axes(ax, 2.4 + 0.36 * n_columns, 0.9 + 0.055 * longest + 0.25 * n_rows)
-    worst, best = worst_best
-    merit = (table.to_numpy(float) - worst) / ((best - worst) or 1)
-    ax.imshow(merit, cmap="Blues", vmin=0, vmax=1.1, aspect="auto", interpolation="nearest")
-    for (row, column), value in np.ndenumerate(table.to_numpy(float)):
-        colour = "white" if merit[row, column] > 0.65 else "black"
-        ax.text(
-            column,
-            row,
-            "–" if np.isnan(value) else text(value),
-            ha="center",
-            va="center",
-            color=colour,
-            size=8,
-        )
-    ax.set_xticks(
-        range(n_columns), map(_style.literal, table.columns), rotation=45, ha="right", rotation_mode="anchor"
-    )
-    ax.set_yticks(range(n_rows), map(_style.literal, table.index))
-    ax.set_title(legend, fontsize=10)
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
+    ax = _panels.axes(ax, 2.4 + 0.36 * n_columns, 0.9 + 0.055 * longest + 0.25 * n_rows)
+    low, high = sorted(worst_best)
+    shading = {"cmap": "Blues" if worst_best[0] == low else "Blues_r", "vmin": low, "vmax": high}
+    draw_matrix(ax, table, lambda value: "–" if np.isnan(value) else text(value), **shading)
+    _style.title(ax, legend)
     return ax
 
 
@@ -102,7 +81,7 @@ def lines(
 ) -> Axes:
     """Draw a line for each row, with the legend beside the axes."""
     methods, colours = ordered(table.index, order), _style.palette(table.index, palette)
-    ax = _style.axes(ax, 7, max(3.6, 0.8 + 0.2 * len(methods)))
+    ax = _panels.axes(ax, 7, max(3.6, 0.8 + 0.2 * len(methods)))
     drawn = [
         ax.plot(table.columns, table.loc[method], color=colours[method], marker=shape, markersize=4)[0]
         for method, shape in zip(methods, cycle(_SHAPES))

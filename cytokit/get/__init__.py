@@ -4,6 +4,7 @@ from cytokit.get._acquisition import files, keywords, linear, spillover
 from cytokit.get._cluster_graph import cluster_graph
 from cytokit.get._cluster_tree import cluster_tree
 from cytokit.get._clusters import cluster_evidence, cluster_names, clustering, medians
+from cytokit.get._embedding import embedding
 from cytokit.get._gates import gate_counts, gate_mask, gates
 from cytokit.get._labels import confusion, label_model, marker_matches
 from cytokit.get._outcome import kaplan_meier, roc_curve
@@ -28,6 +29,7 @@ __all__ = [
     "confusion",
     "counts",
     "density_thresholds",
+    "embedding",
     "event_filters",
     "files",
     "flowcut",

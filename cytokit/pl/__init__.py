@@ -3,17 +3,18 @@
 from cytokit.pl._batch import batch_correction, batch_emd
 from cytokit.pl._biaxial import biaxial
 from cytokit.pl._cluster_evidence import cluster_evidence
-from cytokit.pl._cluster_graph import cluster_graph
 from cytokit.pl._confusion import confusion
+from cytokit.pl._embedding import embedding
 from cytokit.pl._gating_strategy import backgate, gating_strategy
 from cytokit.pl._heatmap import heatmap
-from cytokit.pl._maps import cluster_tree, embedding
+from cytokit.pl._nodes import cluster_graph, cluster_tree
 from cytokit.pl._outcome.evaluation import kaplan_meier, roc_curve, train_test_p
 from cytokit.pl._outcome.hierarchy import phenotype_hierarchy
 from cytokit.pl._qc.distributions import box, ecdf, ridge
 from cytokit.pl._qc.events import event_filters, flowcut
 from cytokit.pl._qc.mds import sample_mds
-from cytokit.pl._qc.samples import plate, sample_quality
+from cytokit.pl._qc.plate import plate
+from cytokit.pl._qc.samples import sample_quality
 from cytokit.pl._raters import rater_agreement
 from cytokit.pl._split_tree import split_tree
 from cytokit.pl._stats.abundance import abundance, composition

@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure, SubFigure
 
-from cytokit._core.errors import InputError, missing
-from cytokit.pl import _style
-from cytokit.pl._qc.parts import add_legend, balanced_columns
+from cytokit._core.colours import assign
+from cytokit._core.errors import InputError
+from cytokit.pl import _keys, _panels, _style
+from cytokit.pl._order import chosen
 from cytokit.tl._batch_evidence import STAGES, BatchEvidence
 
 _SHOWN_MARKERS = 6
@@ -44,25 +43,20 @@ def batch_correction(
     The figure. The numbers are the tables of ``evidence``.
     """
     ranked = _checked(evidence).markers.sort_values(["worse", "before"], ascending=False).index
-    shown = ranked[:_SHOWN_MARKERS] if markers is None else pd.Index(np.atleast_1d(markers))
-    for name in shown.difference(ranked):
-        raise missing("marker", name, evidence.markers.index)
-    known = _style.palette(evidence.densities["batch"].unique(), evidence.colours | dict(palette or {}))
-    names = list(map(str, evidence.densities["batch"].unique() if order is None else order))
-    for name in set(names) - known.keys():
-        raise missing("batch", name, known)
-    colours = {name: known[name] for name in names}
+    shown = list(ranked[:_SHOWN_MARKERS]) if markers is None else chosen(markers, ranked, "marker")
+    known = assign(evidence.densities["batch"].unique(), evidence.colours)
+    colours = _style.palette((), known | dict(palette or {}))
+    colours = {name: colours[name] for name in chosen(order, known, "batch")}
 
-    columns = balanced_columns(max(len(shown), 1), _SHOWN_MARKERS)
+    columns = _panels.balanced_columns(max(len(shown), 1), _SHOWN_MARKERS)
     heights = [3.3, 2.9 * -(-len(shown) // columns) or 0.01]
-    figure = plt.figure(figsize=(12, max(sum(heights), 0.16 * len(ranked) + 1)), layout="constrained")
+    figure = _panels.new_figure(12, max(sum(heights), 0.16 * len(ranked) + 1))
     parts = figure.add_gridspec(2, 2, width_ratios=[1, 3.1], height_ratios=heights)
     batch_emd(evidence, ax=figure.add_subfigure(parts[:, 0]).subplots())
     _draw_samples(figure.add_subfigure(parts[0, 1]), evidence, colours)
     _draw_densities(figure.add_subfigure(parts[1, 1]), evidence, shown, columns, colours)
     for ax in figure.axes:
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.tick_params(labelsize=8)
+        _panels.tidy(ax, size=8)
     return figure
 
 
@@ -88,11 +82,8 @@ def batch_emd(
     The axes. The numbers are those of ``evidence.markers``.
     """
     table = _checked(evidence).markers.sort_values("before", ascending=False)
-    if order is not None:
-        for name in set(order) - set(table.index):
-            raise missing("marker", name, evidence.markers.index)
-        table = table.loc[list(order)]
-    ax, rows = _style.axes(ax, 4.2, 0.17 * len(table) + 1.2), np.arange(len(table))
+    table = table.loc[chosen(order, table.index, "marker")]
+    ax, rows = _panels.axes(ax, 4.2, 0.17 * len(table) + 1.2), np.arange(len(table))
     colours = np.where(table["worse"], _style.ACCENT, _style.BLUE)
     ax.hlines(rows, table["before"], table["after"], list(colours), lw=1, alpha=0.5)
     ax.scatter(table["before"], rows, 26, "white", edgecolors="0.35", zorder=3, label="before")
@@ -122,7 +113,7 @@ def _checked(evidence: BatchEvidence) -> BatchEvidence:
 
 
 def _draw_samples(figure: SubFigure, evidence: BatchEvidence, colours: dict[str, Any]) -> None:
-    has_legend = len(colours) <= 15
+    has_legend = len(colours) <= _style.MAX_COLOURS
     *panels, notes = figure.subplots(1, 3, width_ratios=[1, 1, 0.9 if has_legend else 1.4])
     reach = 1.15 * np.abs(evidence.mds[["MDS1", "MDS2"]].to_numpy(float)).max(initial=1e-9)
     for ax, stage in zip(panels, STAGES, strict=True):
@@ -131,11 +122,11 @@ def _draw_samples(figure: SubFigure, evidence: BatchEvidence, colours: dict[str,
         size = 40 if len(places) < 200 else 10
         ax.scatter(places["MDS1"], places["MDS2"], size, faces, edgecolors="white", linewidths=0.4)
         ax.set(xlim=(-reach, reach), ylim=(-reach, reach), xlabel="MDS 1", aspect="equal")
-        ax.set_title(f"samples, {stage}", fontsize=10)
+        _style.title(ax, f"samples, {stage}")
         ax.set_visible(len(places) > 0)
     panels[0].set_ylabel("MDS 2")
     if has_legend:
-        add_legend(panels[1], colours, evidence.batch_key)
+        _keys.legend(panels[1], colours, evidence.batch_key)
     rows = [
         f"{name:<17}{before:>7.3g}{after:>7.3g}"
         for name, before, after, _ in evidence.scores.round(3).itertuples()
@@ -146,7 +137,7 @@ def _draw_samples(figure: SubFigure, evidence: BatchEvidence, colours: dict[str,
 
 
 def _draw_densities(
-    figure: SubFigure, evidence: BatchEvidence, markers: pd.Index, columns: int, colours: dict[str, Any]
+    figure: SubFigure, evidence: BatchEvidence, markers: Sequence[str], columns: int, colours: dict[str, Any]
 ) -> None:
     grid = figure.add_gridspec(max(2, 2 * -(-len(markers) // columns)), columns)
     curves = evidence.densities.groupby(["marker", "stage"])
@@ -163,10 +154,11 @@ def _draw_densities(
             ax.add_collection(
                 LineCollection(list(lines), colors=shades, lw=1.2 if len(batches) < 10 else 0.5)
             )
-            ax.set(yticks=[], ylabel=f"√density, {stage}" if column == 0 else None)
-            ax.yaxis.label.set_fontsize(9)
+            ax.set_yticks([])
+            ax.locator_params("x", nbins=3, steps=[1, 2, 5, 10])
+            ax.set_ylabel(f"√density, {stage}" if column == 0 else "", fontsize=9)
         upper.autoscale()
         upper.set_ylim(bottom=0)
-        upper.tick_params(labelbottom=False)
+        upper.xaxis.set_visible(False)
         colour = _style.ACCENT if marker in evidence.worse else "black"
-        upper.set_title(_style.literal(marker), fontsize=10, color=colour)
+        _style.title(upper, marker, color=colour)

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, to_rgba_array
-from matplotlib.patches import Patch
+from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
+from matplotlib.image import AxesImage
 from matplotlib.ticker import FixedLocator
 
 from cytokit._core import adapter
 from cytokit._core.adapter import Mask
-from cytokit._core.errors import missing
 from cytokit.get._planes import GatedStudy, Plane
 from cytokit.methods.gates import Axis, display
 from cytokit.methods.gates.logic import Name
 from cytokit.methods.gates.shapes import Path
-from cytokit.pl import _style
+from cytokit.pl import _keys, _panels, _style
+from cytokit.pl._order import chosen
 from cytokit.pl._outlines import draw_outlines
 
 
@@ -80,33 +80,26 @@ def biaxial(
     parent = study.find(population)
     subjects = [study.subject(name) for name in (x, y) if name is not None]
     plane = study.plane(subjects, study.cells(parent), study.children(parent), layer, bins)
+    ax = _panels.axes(ax, 4.2, 4.2)
     if color is None:
-        draw_density(ax := _style.axes(ax, 4.2, 4.2), plane)
+        draw_density(ax, plane)
     else:
         labels = adapter.categorical(adata, color)
-        for label in set(map(str, () if order is None else order)) - set(labels.categories):
-            raise missing(f"{color} label", label, labels.categories)
-        labels = labels if order is None else labels.set_categories(list(map(str, order)))
-        colours = _style.label_colours(adata, color, palette)
-        n_columns = -(-len(labels.categories) // 18)
-        ax = _style.axes(ax, 4.2 + 1.3 * n_columns, 4.2)
-        draw_labels(ax, plane, labels.codes, [colours[label] for label in labels.categories])
-        keys = [Patch(color=colours[label], label=_style.literal(label)) for label in labels.categories]
-        ax.legend(
-            handles=keys, loc="upper left", bbox_to_anchor=(1, 1), ncols=n_columns, frameon=False, fontsize=8
-        )
+        shown = chosen(order, labels.categories, f"{color} label")
+        known = _style.label_colours(adata, color, palette)
+        colours = {label: known[label] for label in shown}
+        draw_labels(ax, plane, labels.set_categories(shown).codes, list(colours.values()))
+        _keys.legend(ax, colours)
     if gates:
         draw_outlines(ax, study, plane, study.children(parent))
-    ax.set_title(heading(study, parent, sample), fontsize=10)
+    _style.title(ax, heading(study, parent, sample))
     return ax
 
 
 def heading(study: GatedStudy, parent: Path, sample: str | None = None) -> str:
     """Say which cells a plot shows, and how many."""
     name = study.tree.labels[parent] if parent else "All cells"
-    return _style.literal(
-        f"{name}{'' if sample is None else f' of {sample}'}, n = {study.size(study.cells(parent)):,.0f}"
-    )
+    return f"{name}{'' if sample is None else f' of {sample}'}, n = {study.size(study.cells(parent)):,.0f}"
 
 
 def draw_density(ax: Axes, plane: Plane, colormap: Any = _style.SEQUENTIAL) -> None:
@@ -120,9 +113,7 @@ def draw_density(ax: Axes, plane: Plane, colormap: Any = _style.SEQUENTIAL) -> N
         # The piles at the ends may run off the plot.
         ax.set(ylim=(0, 1.25 * (counts[1:-1].max(initial=0) or counts.max() or 1)), ylabel="Cells")
     else:
-        ax.pcolormesh(
-            *_edges(plane), display.shades(counts).T, cmap=colormap, vmin=0, vmax=1, rasterized=True
-        )
+        _draw_pixels(ax, plane, display.shades(counts), colormap, Normalize(0, 1))
 
 
 def draw_labels(ax: Axes, plane: Plane, labels: np.ndarray, colours: Sequence[Any]) -> None:
@@ -135,9 +126,15 @@ def draw_labels(ax: Axes, plane: Plane, labels: np.ndarray, colours: Sequence[An
     elif colours:
         commonest = np.where(counts.any(axis=2), counts.argmax(axis=2), np.nan)
         colormap = ListedColormap(to_rgba_array(colours))
-        ax.pcolormesh(
-            *_edges(plane), commonest.T, cmap=colormap, vmin=-0.5, vmax=len(colours) - 0.5, rasterized=True
-        )
+        _draw_pixels(ax, plane, commonest, colormap, Normalize(-0.5, len(colours) - 0.5))
+
+
+def _draw_pixels(ax: Axes, plane: Plane, values: np.ndarray, colormap: Any, norm: Normalize) -> None:
+    """Draw an image on the axes' scales, where the pixels are even. A mesh is many times slower."""
+    (left, bottom), (right, top) = ax.transScale.transform(np.transpose([axis.span for axis in plane.shown]))
+    image = AxesImage(ax, cmap=colormap, norm=norm, interpolation="nearest", origin="lower")
+    image.set(data=values.T, extent=(left, right, bottom, top), transform=ax.transLimits + ax.transAxes)
+    ax.add_image(image)
 
 
 def _edges(plane: Plane) -> list[np.ndarray]:

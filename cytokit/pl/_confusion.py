@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
 from cytokit import get
-from cytokit._core.errors import InputError, missing
-from cytokit.pl import _style
+from cytokit._core.errors import InputError
+from cytokit.pl import _keys, _panels
+from cytokit.pl._matrix import draw_matrix
+from cytokit.pl._order import chosen
 
 
 def confusion(
@@ -41,41 +42,31 @@ def confusion(
     The axes.
     """
     if isinstance(data, pd.DataFrame):
-        table = data
+        table = data.rename(index=str, columns=str)
     elif label_key is None or key is None:
         raise InputError(
             "Name the two columns to compare, as in confusion(cells, 'gate_layer2', 'cell_type')."
         )
     else:
         table = get.confusion(data, label_key, key)
+    if table.empty:
+        raise InputError("No cell has a true label, so there is nothing to compare.")
     if order is not None:
-        if unknown := [name for name in order if name not in table.index]:
-            raise missing("population", unknown[0], table.index)
-        first = [name for name in order if name in table]
-        table = table.loc[list(order), [*first, *table.columns.drop(first)]]
+        rows = chosen(order, table.index, "population")
+        first = [name for name in rows if name in table]
+        table = table.loc[rows, [*first, *table.columns.drop(first)]]
     sizes = table.sum(axis=1)
-    percents = 100 * table.div(sizes, axis=0).to_numpy()
+    percents = 100 * table.div(sizes, axis=0)
+    percents.index = [f"{name} ({size:,.0f})" for name, size in sizes.items()]
     n_rows, n_columns = table.shape
-    cell = 0.3 if max(table.shape) <= 30 else 0.2
-    ax = _style.axes(ax, 4 + cell * n_columns, 2.2 + cell * n_rows)
-    image = ax.imshow(percents, cmap=cmap, vmin=0, vmax=100, aspect="auto")
-    for row, column in np.argwhere(percents >= 0.5):
-        colour = "white" if np.mean(image.cmap(percents[row, column] / 100)[:3]) < 0.55 else "black"
-        ax.text(
-            column,
-            row,
-            f"{percents[row, column]:.0f}",
-            ha="center",
-            va="center",
-            size=25 * cell,
-            color=colour,
-        )
-    ax.set_xticks(
-        range(n_columns), map(_style.literal, table.columns), rotation=45, ha="right", rotation_mode="anchor"
-    )
-    ax.set_yticks(range(n_rows), [f"{_style.literal(name)} ({size:,.0f})" for name, size in sizes.items()])
+    cell, size = (0.3, 7.5) if max(table.shape) <= 30 else (0.23, 6.5)
+    left, below = (max(len(str(name)) for name in names) for names in (percents.index, table.columns))
+    ax = _panels.axes(ax, 1.6 + 0.07 * left + cell * n_columns, 1 + 0.05 * below + cell * max(n_rows, 6))
+    image = draw_matrix(ax, percents, _rounded, size, cmap=cmap, vmin=0, vmax=100)
     ax.set(xlabel="given label", ylabel="true population (cells)")
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
-    ax.figure.colorbar(image, ax=ax, label="% of the true population", shrink=0.6)
+    _keys.colour_bar(image, ax, "% of the true population")
     return ax
+
+
+def _rounded(percent: float) -> str:
+    return f"{percent:.0f}" if percent > 0.5 else ""

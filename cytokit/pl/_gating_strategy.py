@@ -13,12 +13,13 @@ from cytokit._core.errors import InputError, missing
 from cytokit.get._planes import GatedStudy, Subject
 from cytokit.methods.gates.logic import Name, shapes
 from cytokit.methods.gates.shapes import Path
-from cytokit.pl import _style
+from cytokit.pl import _panels, _style
 from cytokit.pl._biaxial import draw_density, draw_labels, heading
 from cytokit.pl._outlines import draw_outlines
+from cytokit.pl._panels import Panels
 
 
-class _Panel(NamedTuple):
+class _Step(NamedTuple):
     parent: Path
     subjects: list[Subject]  # none for populations that have no outline
     paths: list[Path]
@@ -32,6 +33,7 @@ def gating_strategy(
     mask_obs: Mask = None,
     key: str = "gate",
     ncols: int = 4,
+    ax: Panels = None,
 ) -> Figure:
     """Show every gate on the cells that it was cut from, in the order of the tree.
 
@@ -47,6 +49,8 @@ def gating_strategy(
         Show only the gates that lead to this population.
     ncols
         The panels in a row.
+    ax
+        Where to draw: one axes for each panel.
 
     Returns
     -------
@@ -54,8 +58,8 @@ def gating_strategy(
     """
     study = GatedStudy(adata, key, sample, mask_obs)
     study.require_gates()
-    figure = _draw(study, _panels(study, study.find(population), sample), ncols)
-    if sample is not None:
+    figure = _draw(study, _steps(study, study.find(population), sample), ncols, ax)
+    if sample is not None and ax is None:
         figure.suptitle(_style.literal(sample))
     return figure
 
@@ -70,10 +74,12 @@ def backgate(
     mask_obs: Mask = None,
     key: str = "gate",
     ncols: int = 4,
+    ax: Panels = None,
 ) -> Figure:
     """Show where the cells of one label lie at each step of the gating strategy.
 
     For a label of ``groupby``, each percentage is the share of its cells in that panel that the gate takes.
+    ``ck.get.biaxial`` gives a panel's numbers, with the label's cells as ``mask_obs``.
 
     Parameters
     ----------
@@ -85,7 +91,7 @@ def backgate(
         An ``obs`` column, such as ``"cluster"``. Its label is followed through every panel that it reaches.
     pairs
         Pairs of markers on which to show the label among all cells, instead of the strategy.
-    sample, mask_obs, key, ncols
+    sample, mask_obs, key, ncols, ax
         As in `gating_strategy`.
 
     Returns
@@ -102,28 +108,27 @@ def backgate(
         cells = study.chosen & np.asarray(labels == str(population))
     if pairs is None:
         study.require_gates()
-        panels = [
-            panel for panel in _panels(study, goal, sample) if (study.cells(panel.parent) & cells).any()
-        ]
+        panels = [panel for panel in _steps(study, goal, sample) if (study.cells(panel.parent) & cells).any()]
     else:
-        panels = [_Panel((), list(map(study.subject, pair)), study.children(())) for pair in pairs]
+        panels = [_Step((), list(map(study.subject, pair)), study.children(())) for pair in pairs]
     if not cells.any() or not panels:
         raise InputError(
             f"There is nothing to show of {population!r}: it has no cells here, or pairs= is empty."
         )
-    figure = _draw(study, panels, ncols, cells, among=True if groupby is None else cells)
+    figure = _draw(study, panels, ncols, ax, cells, among=True if groupby is None else cells)
     name = study.tree.labels[goal] if goal else f"{groupby} {population}"
-    figure.suptitle(_style.literal(f"{name}, n = {study.size(cells):,.0f}"), color=_style.ACCENT)
+    if ax is None:
+        figure.suptitle(_style.literal(f"{name}, n = {study.size(cells):,.0f}"), color=_style.ACCENT)
     return figure
 
 
-def _panels(study: GatedStudy, goal: Path, sample: str | None) -> list[_Panel]:
-    panels: dict[object, _Panel] = {}
+def _steps(study: GatedStudy, goal: Path, sample: str | None) -> list[_Step]:
+    panels: dict[object, _Step] = {}
     for path, gate in study.tree.gates_of(None if sample is None else str(sample)).items():
         if not goal or path == goal[: len(path)]:
             for axes in [shape.axes for shape in shapes(gate) if len(shape.axes) <= 2] or [()]:
                 view = path[:-1], frozenset(axis.source for axis in axes)
-                panel = panels.setdefault(view, _Panel(path[:-1], list(map(study.subject, axes)), []))
+                panel = panels.setdefault(view, _Step(path[:-1], list(map(study.subject, axes)), []))
                 if path not in panel.paths:
                     panel.paths.append(path)
     return list(panels.values())
@@ -131,14 +136,15 @@ def _panels(study: GatedStudy, goal: Path, sample: str | None) -> list[_Panel]:
 
 def _draw(
     study: GatedStudy,
-    panels: list[_Panel],
+    panels: list[_Step],
     ncols: int,
+    given: Panels,
     marked: np.ndarray | None = None,
     among: np.ndarray | bool = True,
 ) -> Figure:
-    figure, axes = _style.grid(len(panels), ncols=ncols, width=2.9, height=3.0)
+    axes = _panels.grid(given, len(panels), "panel", ncols=ncols, width=2.9, height=2.9)
     for ax, (parent, subjects, paths) in zip(axes, panels, strict=True):
-        ax.set_title(heading(study, parent), fontsize=9)
+        _style.title(ax, heading(study, parent), 9)
         if not subjects:
             lines = "\n".join(f"{path[-1]}: {study.percent(path, among):.3g}%" for path in paths)
             ax.text(0.5, 0.95, _style.literal(lines), ha="center", va="top", fontsize=8, linespacing=1.6)
@@ -150,4 +156,4 @@ def _draw(
         else:
             draw_labels(ax, plane, marked.view(np.int8) - 1, [_style.ACCENT])
         draw_outlines(ax, study, plane, paths, among)
-    return figure
+    return _panels.figure_of(axes[0])

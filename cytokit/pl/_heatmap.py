@@ -12,9 +12,9 @@ from matplotlib.colors import CenteredNorm, Normalize
 from cytokit import get
 from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
-from cytokit._core.errors import missing
 from cytokit.methods.blocks.groups import group_sizes
-from cytokit.pl import _style
+from cytokit.pl import _keys, _panels, _style
+from cytokit.pl._order import chosen
 
 _LEGENDS = {"range": "median, scaled 0–1", "zscore": "median, z-score", None: "median"}
 
@@ -52,14 +52,15 @@ def heatmap(
     The axes.
     """
     table = get.medians(adata, groupby, layer=layer, markers=markers, mask_obs=mask_obs, scale=scale)
-    names = _similar_first(table) if order is None else [str(name) for name in order]
-    for name in names:
-        if name not in table.index:
-            raise missing("group", name, table.index)
+    names = _similar_first(table) if order is None else chosen(order, table.index, "group")
     table = table.loc[names]
     n_groups, n_markers = table.shape
     margin = 0.07 * max(map(len, names))
-    ax = _style.axes(ax, 2.0 + margin + 0.22 * n_markers, 1.3 + 0.21 * max(n_groups, 6))
+    ax = _panels.axes(
+        ax,
+        2.0 + margin + 0.22 * n_markers,
+        0.7 + 0.07 * table.columns.str.len().max() + 0.21 * max(n_groups, 6),
+    )
     image = ax.imshow(
         table.to_numpy(),
         aspect="auto",
@@ -78,11 +79,8 @@ def heatmap(
         range(n_groups), [_percent(share) for share in _shares(adata, groupby, mask_obs)[names]]
     )
     for side in ax, shares:
-        side.tick_params(length=0, labelsize=9)
-        side.spines[:].set_visible(False)
-    bar = ax.figure.colorbar(image, ax=ax, shrink=min(1, 10 / n_groups), aspect=14, label=_LEGENDS[scale])
-    bar.outline.set_visible(False)  # type: ignore[operator]
-    bar.ax.tick_params(labelsize=9)
+        _panels.frameless(side)
+    _keys.colour_bar(image, ax, _LEGENDS[scale])
     return ax
 
 

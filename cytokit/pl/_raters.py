@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cytokit.methods.gates.raters import RaterAgreement
-from cytokit.pl import _style
+from cytokit.pl import _panels, _style
+from cytokit.pl._matrix import draw_matrix
 
 _TITLES = {"mean_kappa": "mean kappa", "kappa": "kappa", "ari": "ARI"}
 
@@ -37,12 +37,12 @@ def rater_agreement(
     tables = {layer: agreement.populations[agreement.populations["layer"] == layer] for layer in shown}
     side = max(2.2, 0.42 * len(matrices[shown[0]]))
     heights = [max(side, 0.17 * tables[layer]["population"].nunique()) + 0.9 for layer in shown]
-    figure = plt.figure(figsize=(side + 7, sum(heights)), layout="constrained")
+    figure = _panels.new_figure(side + 7, sum(heights))
     rows = figure.subplots(len(shown), 3, width_ratios=[1, side, 3], height_ratios=heights, squeeze=False)
     for layer, (tree, heatmap, dots) in zip(shown, rows, strict=True):
         order = _draw_dendrogram(tree, agreement.linkage(layer, measure))
         _draw_heatmap(heatmap, matrices[layer].iloc[order, order])
-        heatmap.set_title(f"Layer {layer}: {_TITLES[measure]}", fontsize=10)
+        _style.title(heatmap, f"Layer {layer}: {_TITLES[measure]}")
         tree.set_xlabel(f"1 − {_TITLES[measure]}", fontsize=9)
         _draw_populations(dots, tables[layer], "ari" if measure == "ari" else "kappa")
     return figure
@@ -62,16 +62,8 @@ def _draw_dendrogram(ax: Axes, linkage: np.ndarray) -> list[int]:
 
 
 def _draw_heatmap(ax: Axes, matrix: pd.DataFrame) -> None:
-    values, names = matrix.to_numpy(), list(map(_style.literal, matrix.index))
-    low = min(0.5, np.nanmin(values))
-    ax.imshow(values, cmap=_style.SEQUENTIAL, vmin=low, vmax=1, aspect="auto")
-    for (row, column), value in np.ndenumerate(values):
-        colour = "white" if value < low + 0.6 * (1 - low) else "black"
-        ax.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=8, color=colour)
-    ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
-    ax.set_yticks(range(len(names)), names)
-    ax.tick_params(length=0, labelsize=9)
-    ax.spines[:].set_visible(False)
+    low = min(0.5, np.nanmin(matrix))
+    draw_matrix(ax, matrix, "{:.2f}".format, cmap=_style.SEQUENTIAL, vmin=low, vmax=1)
 
 
 def _draw_populations(ax: Axes, table: pd.DataFrame, measure: str) -> None:
@@ -82,5 +74,4 @@ def _draw_populations(ax: Axes, table: pd.DataFrame, measure: str) -> None:
     ax.set_yticks(range(len(means)), list(map(_style.literal, means.index)))
     ax.set(xlim=(min(0, table[measure].min()) - 0.02, 1.02), ylim=(max(1, len(means)) - 0.5, -0.5))
     ax.set_xlabel(f"{_TITLES[measure]} of each population", fontsize=9)
-    ax.tick_params(labelsize=8)
-    ax.spines[["top", "right"]].set_visible(False)
+    _panels.tidy(ax, size=8)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from cytokit import get
 from cytokit._core import schema
 from cytokit.methods.cluster.base import require_count
-from cytokit.pl import _style
+from cytokit.pl import _panels, _style
 
 
 def split_tree(
@@ -48,7 +48,7 @@ def split_tree(
     shown = tree[tree["parent"].isin([-1, *opened])]
     tips = shown.drop(opened)
     heights = dict(zip(tips.index, np.arange(len(tips), dtype=float), strict=True))
-    ax = _style.axes(ax, 3 + 1.05 * shown["depth"].max(), 0.7 + 0.24 * len(tips))
+    ax = _panels.axes(ax, 3 + 1.05 * shown["depth"].max(), 0.7 + 0.24 * len(tips))
     for node in sorted(opened, reverse=True):
         split = tree.loc[node]
         low, high = (heights[child] for child in shown.index[shown["parent"] == node])
@@ -62,10 +62,10 @@ def split_tree(
     for node, tip in tips.iterrows():
         share, is_leaf = tip["n_cells"] / tree["n_cells"].iloc[0], isinstance(tip["cluster"], str)
         position, colour = (tip["depth"], heights[node]), colours[tip["cluster"]] if is_leaf else _style.MUTED
-        ax.scatter(*position, 12 + 250 * share, color=colour, zorder=3)
+        ax.scatter(*position, 20 + 250 * share, color=colour, zorder=3)
         text = f"cluster {tip['cluster']}: {share:.1%}" if is_leaf else f"more splits: {share:.1%}"
         ax.annotate(text, position, (9, 0), textcoords="offset points", fontsize=8, va="center")
     ax.set(xlim=(-0.1, shown["depth"].max() + 1.3), ylim=(-0.8, len(tips)))
-    ax.set_title(_style.literal(key), fontsize=10)
+    _style.title(ax, key)
     ax.set_axis_off()
     return ax

@@ -1,20 +1,23 @@
-"""The look that all plots share."""
+"""The look that all plots share: colours and text."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
+import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.colors import to_rgb
 
 from cytokit._core import colours, schema
 
 BLUE = colours.PALETTE[0]
-MUTED = "#B0B0B0"
 ACCENT = "#D55E00"
+MUTED, FAINT = "#B0B0B0", "#DDDDDD"
 SEQUENTIAL = "viridis"
 DIVERGING = "RdBu_r"
+#: A reader cannot match more colours than this with a legend.
+MAX_COLOURS = 15
+SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
 def palette(labels: Iterable[object], chosen: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -29,28 +32,16 @@ def label_colours(adata: AnnData, key: str, chosen: Mapping[str, Any] | None = N
     return colours.label_colours(adata, key) | palette((), chosen)
 
 
+def ink(paper: Any) -> str:
+    """Choose black or white, whichever is legible on a colour."""
+    return "black" if np.dot(to_rgb(paper), [0.3, 0.59, 0.11]) > 0.55 else "white"
+
+
 def literal(text: object) -> str:
     """Keep matplotlib from reading dollar signs in a user's name as mathematics."""
     return str(text).replace("$", r"\$")
 
 
-def axes(ax: Axes | None, width: float = 5, height: float = 4) -> Axes:
-    """Use the caller's axes, or make a figure of this size in inches."""
-    return ax if ax is not None else grid(1, width=width, height=height)[1][0]
-
-
-def grid(
-    n_panels: int, *, ncols: int = 4, width: float = 2.8, height: float = 2.4, **shared: Any
-) -> tuple[Figure, list[Axes]]:
-    """Make a figure of equal panels, each of this size in inches."""
-    ncols = max(1, min(ncols, n_panels))
-    rows = max(1, -(-n_panels // ncols))
-    figure, panels = plt.subplots(
-        rows, ncols, figsize=(ncols * width, rows * height), layout="constrained", squeeze=False, **shared
-    )
-    for panel in panels.flat:
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.tick_params(labelsize=9)
-    for spare in panels.flat[n_panels:]:
-        spare.remove()
-    return figure, list(panels.flat[:n_panels])
+def title(ax: Axes, text: object, size: float = 10, **look: Any) -> None:
+    """Write a title at a fixed height, which spares matplotlib from measuring the ticks at each draw."""
+    ax.set_title(literal(text), fontsize=size, y=1, **look)

@@ -57,7 +57,11 @@ def _test(step: Step, what: str) -> str:
 
 
 _SENTENCES: dict[str, Callable[[Step], str]] = {
-    "compensate": lambda step: "Each file was compensated with its own spillover matrix.",
+    "compensate": lambda step: (
+        "Each file was compensated with its own spillover matrix."
+        if step["spillover"] == "files"
+        else "The files were compensated with a supplied spillover matrix."
+    ),
     "arcsinh": _arcsinh,
     "transformed": lambda step: "The files were already transformed.",
     "flowcut": lambda step: (

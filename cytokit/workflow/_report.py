@@ -12,9 +12,10 @@ import jinja2
 import matplotlib.pyplot as plt
 import pandas as pd
 from anndata import AnnData
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from cytokit import get, pl, tl
-from cytokit._core import provenance, schema
+from cytokit._core import colours, provenance, schema
 from cytokit._core.errors import InputError
 from cytokit._core.files import replacing
 from cytokit._core.log import quiet
@@ -109,6 +110,13 @@ class Report:
         table = table if key is None else table[table["labels"] == key]
         return table.drop(columns="labels").sort_values(["fdr", "p_value"], kind="stable")
 
+    def states(self, key: str) -> pd.DataFrame:
+        """Give the tests of state with the settings and colours that their plots read, lost in stacking."""
+        table = self.results("states", key)
+        step = provenance.steps(self.supercells)[f"differential_state:{key}"]
+        table.attrs = step | {"colours": colours.label_colours(self.supercells, key)}
+        return table
+
     def findings(self, test: str) -> pd.DataFrame:
         """Give a test's significant rows."""
         table = self.results(test)
@@ -128,18 +136,15 @@ class Report:
         strongest = list(results["population"].unique()[:_MOST_PANELS])
         return {"results": results, "populations": strongest, "subject_key": self.comparison.pairing}
 
-    @property
-    def scale(self) -> str:
-        """The layer of uncorrected values."""
-        return next(name for name in schema.SCALES if name in self.supercells.layers)
-
 
 def _picture(plot: Callable[..., Any], *arguments: Any, **options: Any) -> dict[str, Any]:
     """Draw a plot as a PNG, or give the reason why these data have no such plot."""
     before = set(plt.get_fignums())
     try:
         figure, png = plot(*arguments, **options).figure, BytesIO()
-        figure.savefig(png, format="png", dpi=_DPI)
+        # savefig would go through the whole figure twice, once only for its layout.
+        figure.set_dpi(_DPI)
+        FigureCanvasAgg(figure).print_png(png, pil_kwargs={"compress_level": 4})
         return {"png": b64encode(png.getvalue()).decode(), "width": round(90 * figure.get_figwidth())}
     except InputError as error:
         return {"png": "", "reason": str(error)}

@@ -76,8 +76,18 @@ def test_pooled_samples_show_each_form_of_a_gate_and_one_percentage(cells):
 def test_colour_by_label(cells):
     ax = ck.pl.biaxial(cells, "CD4", "CD8", color="truth", order=["CD8 T", "B"], palette={"B": "#ff0000"})
     assert [text.get_text() for text in ax.get_legend().texts] == ["CD8 T", "B"]
-    mesh = ax.collections[-1]
-    assert set(mesh.get_array().compressed()) == {0, 1} and mesh.cmap(1) == (1, 0, 0, 1)
+    image = ax.images[-1]
+    assert set(image.get_array().compressed()) == {0, 1} and image.cmap(1) == (1, 0, 0, 1)
+
+
+def test_pixels_lie_at_their_values_on_a_curved_axis(mouse):
+    ax, table = ck.pl.biaxial(mouse, "CD3", "CD19"), ck.get.biaxial(mouse, "CD3", "CD19")
+    ax.set_xlim(0, 1e4)
+    left, right, bottom, top = ax.images[0].get_extent()
+    middle = (np.array([100, 40]) + 0.5) / len(table) * [right - left, top - bottom] + [left, bottom]
+    place = ax.transData.inverted().transform(ax.images[0].get_transform().transform(middle))
+    np.testing.assert_allclose(place, [table.columns[100], table.index[40]], rtol=1e-4)
+    np.testing.assert_array_equal(ax.images[0].get_array().mask, table == 0)
 
 
 def test_the_strategy_shows_every_population_once(mouse, cells):
@@ -89,7 +99,7 @@ def test_the_strategy_shows_every_population_once(mouse, cells):
         expected
     )
     plane, histogram, listed = ck.pl.gating_strategy(cells, sample="s0").axes
-    assert plane.collections and histogram.get_ylabel() == "Cells" and texts(listed)[0].startswith("rest: ")
+    assert plane.images and histogram.get_ylabel() == "Cells" and texts(listed)[0].startswith("rest: ")
 
 
 def test_back_gating(mouse, cells):

@@ -15,8 +15,8 @@ def test_links_stay_within_populations_and_are_drawn():
     np.testing.assert_array_equal(table > 0, (table > 0) & (truth[:, None] == truth))
     links, dots = ck.pl.cluster_graph(cells, "CD3", min_share=0).collections
     assert len(links.get_segments()) == np.triu(table > 0, 1).sum() > 0
-    means = cells.to_df()["CD3"].groupby(cells.obs["cluster"], observed=True).mean()
-    np.testing.assert_allclose(dots.get_array(), means, rtol=1e-4)
+    medians = cells.to_df()["CD3"].groupby(cells.obs["cluster"], observed=True).median()
+    np.testing.assert_allclose(dots.get_array(), medians, rtol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["xshift", "phenograph"])

@@ -1,4 +1,6 @@
+import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 import cytokit as ck
@@ -45,3 +47,58 @@ def test_tree_spans_the_nodes_and_joins_each_population_once(cells):
         np.testing.assert_allclose(
             ck.pl.cluster_tree(cells, color).collections[1].get_offsets(), tree[["x", "y"]]
         )
+
+
+def test_the_table_of_an_embedding_has_the_placed_cells(cells):
+    cells = cells[:10].copy()
+    cells.obsm["X_umap"][0] = np.nan
+    table = ck.get.embedding(cells, ["CD8", "truth"], mask_obs=np.arange(10) < 5)
+    assert list(table) == ["UMAP 1", "UMAP 2", "supercell_size", "CD8", "truth"]
+    np.testing.assert_array_equal(table[["UMAP 1", "UMAP 2", "CD8"]], cells.X[1:5, :3])
+
+
+@pytest.fixture
+def crowd():
+    """Fifty populations with long names, each in a place of its own."""
+    cells = planted_cells(100)
+    codes = np.arange(cells.n_obs) % 50
+    cells.obs["many"] = pd.Categorical.from_codes(codes, [f"CD45RA+ CCR7- CD27dim T {n}" for n in range(50)])
+    cells.obsm["X_umap"] = np.column_stack(np.divmod(codes, 7)).astype(float)
+    return cells
+
+
+def test_many_groups_are_numbered_where_they_lie(crowd):
+    ax = ck.pl.embedding(crowd, "many")
+    assert (ax.texts[8].get_text(), ax.texts[8].get_position()) == ("9", (1, 1))
+    assert ax.get_legend().texts[8].get_text() == "9: CD45RA+ CCR7- CD27dim T 8"
+    crowd.obs["many"] = np.random.default_rng(0).permutation(crowd.obs["many"])
+    assert len(ck.pl.embedding(crowd, "many").texts) < 10
+
+
+def test_a_long_legend_fits_beside_the_plot(crowd):
+    ax = ck.pl.biaxial(crowd, "CD3", "CD4", color="many")
+    ax.figure.draw_without_rendering()
+    assert ax.figure.bbox.count_contains(ax.get_legend().get_window_extent().corners()) == 4
+    assert ax.bbox.width / ax.figure.dpi > 3
+
+
+def test_panels_go_on_the_callers_axes(cells):
+    figure, panels = plt.subplots(1, 2)
+    size = figure.get_size_inches().tolist()
+    assert ck.pl.embedding(cells, ["truth", "CD3"], ax=panels) is figure
+    assert [panel.get_title() for panel in panels] == ["truth", "CD3"]
+    assert figure.get_size_inches().tolist() == size
+
+
+def test_an_order_is_any_list_but_an_empty_one(cells):
+    ax = ck.pl.heatmap(cells, order=np.array([2, 0]))
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["2", "0"]
+    with pytest.raises(ck.InputError, match="empty"):
+        ck.pl.heatmap(cells, order=[])
+
+
+def test_a_number_that_the_user_chose_is_not_explained():
+    cells = ck.tl.cluster(planted_cells(100), copy=True)
+    ck.tl.recut(cells, 7)
+    ax = ck.pl.cluster_evidence(cells)
+    assert (ax.get_title(), ax.lines[-1].get_xdata()[0]) == ("", 7)

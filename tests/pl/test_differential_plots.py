@@ -47,11 +47,11 @@ def test_abundance_draws_the_frequencies_and_joins_pairs(cells):
         cells, "truth", "condition", subject_key="patient", results=table, order=["treated", "control"]
     )
     panel, percent = figure.axes[0], 100 * ck.get.frequencies(cells, "truth")["CD4 T"]
-    _, lines, dots = panel.collections
+    _, dots = panel.collections
     assert len(figure.axes) == 4 and words(panel.get_xticklabels()) == ["treated", "control"]
     assert f"FDR {table['fdr'][0]:.2g}" in panel.get_title()
     np.testing.assert_allclose(np.sort(dots.get_offsets()[:, 1]), np.sort(percent))
-    np.testing.assert_allclose(lines.get_segments()[0][:, 1], percent[["s1", "s0"]])
+    np.testing.assert_allclose(panel.lines[0].get_ydata()[:3], [*percent[["s1", "s0"]], np.nan])
 
 
 def test_composition_stacks_to_the_whole(cells):
@@ -72,7 +72,9 @@ def test_state_heatmap_shows_the_values_that_were_tested(cells):
     ax = ck.pl.state_heatmap(cells, "truth", "condition", results=table, populations="CD8 T", max_rows=3)
     bulk = ck.get.pseudobulk(cells, "truth", layer="negated", statistic="median").loc["CD8 T"]
     bulk = bulk.loc[words(ax.get_xticklabels()), words(ax.get_yticklabels())]
-    np.testing.assert_allclose(ax.collections[1].get_array()[::2, ::2].T, (bulk - bulk.mean()) / bulk.std())
+    np.testing.assert_allclose(
+        np.ma.compress_cols(ax.collections[1].get_array()).T, (bulk - bulk.mean()) / bulk.std()
+    )
     assert bulk.columns[-1] == "CD14/VIVID" and words(ax.child_axes[0].get_yticklabels())[-1] == "***"
 
 
@@ -100,5 +102,19 @@ def test_mistakes_are_named(cells):
         ck.pl.state_heatmap(cells, "truth", "condition", results=table)
     with pytest.raises(ck.InputError, match="Did you mean 'treated'"):
         ck.pl.abundance(cells, "truth", "condition", order=["Treated"])
-    with pytest.raises(ck.InputError, match="4 populations need as many axes"):
+    with pytest.raises(ck.InputError, match="one axes for each population: 4, not 1"):
         ck.pl.abundance(cells, "truth", "condition", ax=plt.subplots()[1])
+
+
+def test_crowded_bars_stack_to_the_frequencies():
+    cells = planted_cells(20, n_samples=70)
+    ax = ck.pl.composition(cells, "truth", "condition")
+    tops = np.concatenate([shape.vertices[:70:2, 1] for shape in ax.collections[1].get_paths()])
+    shares = ck.get.frequencies(cells, "truth").iloc[:, 0]
+    np.testing.assert_allclose(np.sort(100 - tops), np.sort(100 * shares))
+
+
+def test_volcano_has_the_colours_of_the_cells(cells):
+    cells.uns["truth_colors"] = ["#111111", "#222222", "#333333", "#444444"]
+    ax = ck.pl.volcano(ck.tl.differential_state(cells, "truth", **PAIRED), fdr=1e-6)
+    assert to_hex(ax.collections[1].get_facecolor()[0]) == "#222222"

@@ -64,7 +64,7 @@ def test_order_palette_and_axes(cells, plot):
     assert isinstance(plot(cells, ["CD3", "CD4"], groupby="truth", color="batch"), Figure)
     with pytest.raises(ck.InputError, match="Did you mean 'CD4 T'"):
         plot(cells, "CD3", groupby="truth", order=["CD4T"])
-    with pytest.raises(ck.InputError, match="one marker"):
+    with pytest.raises(ck.InputError, match="one axes for each marker"):
         plot(cells, ax=ax)
 
 

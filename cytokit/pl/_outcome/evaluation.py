@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from cytokit._core.errors import InputError, missing
+from cytokit._core.errors import InputError
 from cytokit.get import _outcome as tables
-from cytokit.pl import _style
+from cytokit.pl import _panels, _style
+from cytokit.pl._order import chosen
 
 if TYPE_CHECKING:
     from cytokit.tl._outcome.evaluate import OutcomeEvaluation
@@ -19,6 +20,7 @@ def kaplan_meier(
     method: str | None = None,
     *,
     n_groups: int = 2,
+    order: Sequence[str] | None = None,
     palette: Mapping[str, Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -28,6 +30,8 @@ def kaplan_meier(
     ----------
     evaluation, method, n_groups
         As in ``ck.get.kaplan_meier``, which gives the numbers.
+    order
+        The groups to draw, in order.
     palette
         Colours by group, such as ``{"high risk": "red"}``.
     ax
@@ -38,9 +42,9 @@ def kaplan_meier(
     The axes. Ticks mark censored subjects. The title's test is of the score itself, not of the groups.
     """
     table = tables.kaplan_meier(evaluation, method, n_groups=n_groups)
-    groups = list(table["group"].unique())
-    colours = _style.palette(groups, {"high risk": _style.ACCENT, **(palette or {})})
-    ax, end = _style.axes(ax, 5.5, 4 + 0.15 * len(groups)), table["time"].max()
+    groups = chosen(order, table["group"], "risk group")
+    colours = _style.palette(table["group"], {"high risk": _style.ACCENT, **(palette or {})})
+    ax, end = _panels.axes(ax, 5.5, 4 + 0.15 * len(groups)), table["time"].max()
     ticks = [tick for tick in ax.xaxis.get_major_locator().tick_values(0, end) if 0 <= tick <= end]
     for row, group in enumerate(groups):
         curve, colour = table[table["group"] == group], colours[group]
@@ -59,10 +63,7 @@ def kaplan_meier(
     ax.annotate("at risk", (0, 0), (-2, -44), "axes fraction", "offset points", ha="right", fontsize=8)
     name = method or evaluation.summary.index[0]
     result = evaluation.summary.loc[name]
-    ax.set_title(
-        _style.literal(f"{name}\nconcordance {result['concordance']:.2f}, p = {result['p_value']:.2g}"),
-        size=10,
-    )
+    _style.title(ax, f"{name}\nconcordance {result['concordance']:.2f}, p = {result['p_value']:.2g}")
     ax.set(
         xlabel="time",
         ylabel="share without the event",
@@ -98,8 +99,9 @@ def roc_curve(
     -------
     The axes.
     """
-    methods = _methods(evaluation, order)
-    colours, ax = _style.palette(methods, palette), _style.axes(ax, 4.5, 4.2)
+    known = evaluation.scores["method"].unique()
+    methods = chosen(order, known, "evaluated method")
+    colours, ax = _style.palette(known, palette), _panels.axes(ax, 4.5, 4.2)
     ax.plot([0, 1], [0, 1], ":", color=_style.MUTED)
     for method in methods:
         curve, area = tables.roc_curve(evaluation, method), evaluation.summary.loc[method, "auc"]
@@ -136,11 +138,11 @@ def train_test_p(
     """
     if "p_train" not in evaluation.summary:
         raise InputError("This evaluation has no training p-values. Use ck.tl.evaluate_outcome.")
-    summary = evaluation.summary.loc[_methods(evaluation, order)]
-    summary = summary if order else summary.sort_values("p_value")
+    summary = evaluation.summary.loc[chosen(order, evaluation.scores["method"].unique(), "evaluated method")]
+    summary = summary.sort_values("p_value") if order is None else summary
     colours = {"training": _style.MUTED, "held out": _style.BLUE, **(palette or {})}
     train, test = (-np.log10(summary[column].clip(1e-300)) for column in ("p_train", "p_value"))
-    ax, rows = _style.axes(ax, 7, 1.4 + 0.28 * len(summary)), np.arange(len(summary))
+    ax, rows = _panels.axes(ax, 7, 1.4 + 0.28 * len(summary)), np.arange(len(summary))
     ax.hlines(rows, train, test, color=_style.MUTED, lw=1, zorder=1)
     ax.scatter(train, rows, color=colours["training"], label="training")
     wrong = (summary["concordance"] < 0.5).to_numpy()
@@ -162,11 +164,3 @@ def train_test_p(
     ax.set(xlabel="−log₁₀ p", xlim=(0, top), ylim=(len(rows) - 0.5, -0.5))
     ax.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
-
-
-def _methods(evaluation: "OutcomeEvaluation", order: Sequence[str] | None) -> list[str]:
-    known = list(evaluation.scores["method"].unique())
-    for method in order or ():
-        if method not in known:
-            raise missing("evaluated method", method, known)
-    return list(order or known)

@@ -8,7 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
 from cytokit._core.errors import InputError
-from cytokit.pl import _style
+from cytokit.pl import _keys, _panels, _style
 
 
 def phenotype_hierarchy(
@@ -36,7 +36,7 @@ def phenotype_hierarchy(
         raise InputError("This is not a hierarchy. Make one with ck.tl.rchyoptimyx.")
     places = _lay_out(steps)
     widest, depth = steps.groupby("n_markers")["population"].nunique().max(), steps["n_markers"].max()
-    ax = _style.axes(ax, max(4.5, 1.5 + 1.6 * widest), 1 + depth * (0.85 + 0.03 * depth))
+    ax = _panels.axes(ax, max(4.5, 1.5 + 1.6 * widest), 1 + depth * (0.85 + 0.03 * depth))
     first = steps.loc[steps["n_markers"].idxmin()]
     scores = {first["parent"]: first["score"] - first["change"]} | dict(
         steps[["population", "score"]].to_numpy()
@@ -60,12 +60,11 @@ def phenotype_hierarchy(
     for name, place in places.items():
         colour, terms = shades.to_rgba(scores[name]), terms_of(name) or [name]
         label = _style.literal("\n".join(" ".join(terms[at : at + 2]) for at in range(0, len(terms), 2)))
-        ink = "black" if np.dot(colour[:3], [0.3, 0.59, 0.11]) > 0.5 else "white"
         box = {"facecolor": colour, "edgecolor": "none", "boxstyle": "round,pad=0.35"}
-        ax.text(*place, label, size=8, color=ink, ha="center", va="center", bbox=box)
+        ax.text(*place, label, size=8, color=_style.ink(colour), ha="center", va="center", bbox=box)
     ax.set(xlim=(0, 1), ylim=(depth + 0.4, -0.3))
     ax.set_axis_off()
-    ax.figure.colorbar(shades, ax=ax, label="score", shrink=0.5)
+    _keys.colour_bar(shades, ax, "score")
     return ax
 
 

@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 
 from cytokit._core import schema
 from cytokit._core.adapter import Markers, Mask
-from cytokit._core.errors import InputError, missing
+from cytokit._core.errors import InputError
 from cytokit.get._qc.distributions import marker_densities, marker_quantiles
-from cytokit.pl import _style
-from cytokit.pl._qc.parts import add_legend, balanced_columns, marker_panels
+from cytokit.pl import _keys, _panels, _style
+from cytokit.pl._order import chosen
+from cytokit.pl._panels import Panels
 
 _MAX_ROWS = 300
 
@@ -32,7 +33,7 @@ def ridge(
     mask_obs: Mask = None,
     order: Sequence[str] | None = None,
     palette: Mapping[str, Any] | None = None,
-    ax: Axes | None = None,
+    ax: Panels = None,
 ) -> Axes | Figure:
     """Stack the densities of each marker, a row per group, each drawn to the same height.
 
@@ -55,7 +56,7 @@ def ridge(
     palette
         Colours by label.
     ax
-        Draw one marker here.
+        Where to draw: one axes for each marker.
 
     Returns
     -------
@@ -71,12 +72,12 @@ def ridge(
             part[name].to_numpy().reshape(len(layout.rows), -1) for name in ("value", "density")
         )
         tops = layout.rows[:, None] - 1.25 * heights / np.maximum(heights.max(axis=1, keepdims=True), 1e-300)
-        outlines = [
-            [(x[0], row), *zip(x, y, strict=True), (x[-1], row)]
-            for x, y, row in zip(values, tops, layout.rows, strict=True)
-        ]
+        feet = layout.rows[:, None]
+        outlines = np.dstack([np.pad(values, [(0, 0), (1, 1)], "edge"), np.hstack([feet, tops, feet])])
         faces = to_rgba_array(layout.colours, 0.3 if layout.is_split else 0.65)
-        panel.add_collection(PolyCollection(outlines, facecolors=faces, edgecolors=layout.colours, lw=0.7))
+        panel.add_collection(
+            PolyCollection(list(outlines), facecolors=faces, edgecolors=layout.colours, lw=0.7)
+        )
         panel.set_ylim(len(layout.groups) - 0.8, -1.4)
         panel.margins(x=0)
     return layout.finish(panels, legend=color not in (None, groupby))
@@ -92,7 +93,7 @@ def box(
     mask_obs: Mask = None,
     order: Sequence[str] | None = None,
     palette: Mapping[str, Any] | None = None,
-    ax: Axes | None = None,
+    ax: Panels = None,
 ) -> Axes | Figure:
     """Draw the median, the quartiles, and the 5th and 95th percentiles of each marker, a row per group.
 
@@ -113,6 +114,7 @@ def box(
     thickness = 0.75 / by_row.transform("size").to_numpy()
     bottoms = layout.rows - 0.375 + by_row.cumcount().to_numpy() * thickness
     panels = layout.row_panels(ax, per_row=by_row.size().max() ** 0.7)
+    inks = list(map(_style.ink, layout.colours))
     for panel, part in layout.fill(panels):
         lowest, lower, median, upper, highest = part.to_numpy().T
         panel.hlines(bottoms + thickness / 2, lowest, highest, layout.colours, lw=0.9)
@@ -121,7 +123,7 @@ def box(
             for left, right, bottom, top in zip(lower, upper, bottoms, bottoms + thickness, strict=True)
         ]
         panel.add_collection(PolyCollection(boxes, facecolors=layout.colours, edgecolors="none"))
-        panel.vlines(median, bottoms, bottoms + thickness, "black", lw=1.2, zorder=3)
+        panel.vlines(median, bottoms, bottoms + thickness, inks, lw=1.2, zorder=3)
         panel.set_ylim(len(layout.groups) - 0.4, -0.6)
     return layout.finish(panels, legend=color not in (None, groupby))
 
@@ -136,7 +138,7 @@ def ecdf(
     mask_obs: Mask = None,
     order: Sequence[str] | None = None,
     palette: Mapping[str, Any] | None = None,
-    ax: Axes | None = None,
+    ax: Panels = None,
 ) -> Axes | Figure:
     """Overlay the cumulative distributions of each marker, a line per group. Any number of groups fits.
 
@@ -153,14 +155,14 @@ def ecdf(
     keys = [groupby, color or groupby]
     table = marker_quantiles(adata, markers, groupby=keys, q=shares, layer=layer, mask_obs=mask_obs)
     layout = _Layout.of(adata, table, order, palette)
-    columns = balanced_columns(len(layout.markers), 7)
+    columns = _panels.balanced_columns(len(layout.markers), 7)
     panels = layout.panels(ax, *((4.5, 3.4) if len(layout.markers) == 1 else (2.1, 1.8)), columns)
     for panel, part in layout.fill(panels):
         lines = [np.column_stack([values, shares]) for values in part.to_numpy()]
         panel.add_collection(LineCollection(lines, colors=layout.colours, lw=1, alpha=0.85))
         panel.set_ylim(0, 1.02)
-    for panel in panels[::columns]:
-        panel.set_ylabel("share of cells")
+    for panel in _with_y_axis(panels):
+        panel.set(ylabel="share of cells", yticks=[0, 0.5, 1])
     return layout.finish(panels, legend=True)
 
 
@@ -184,10 +186,7 @@ class _Layout:
         palette: Mapping[str, Any] | None,
     ) -> "_Layout":
         groupby, color = table.index.names[0], table.index.names[-2]
-        present = table.index.unique(0)
-        groups = present if order is None else pd.Index([str(name) for name in order], name=groupby).unique()
-        for name in groups.difference(present):
-            raise missing(f"{groupby} called", name, present)
+        groups = pd.Index(chosen(order, table.index.unique(0), f"{groupby} called"), name=groupby)
         rows = groups.get_indexer(table.index.get_level_values(0))
         table = table.iloc[np.argsort(rows, kind="stable")[np.count_nonzero(rows < 0) :]]
         curves = table.index.droplevel(-1).unique()
@@ -204,40 +203,51 @@ class _Layout:
     def is_split(self) -> bool:
         return len(self.rows) > len(self.groups)
 
-    def panels(self, ax: Axes | None, width: float, height: float, columns: int) -> list[Axes]:
-        return marker_panels(ax, len(self.markers), ncols=columns, width=width, height=height, sharey=True)
+    def panels(self, ax: Panels, width: float, height: float, columns: int) -> list[Axes]:
+        return _panels.grid(ax, len(self.markers), "marker", ncols=columns, width=width, height=height)
 
-    def row_panels(self, ax: Axes | None, per_row: float = 1) -> list[Axes]:
+    def row_panels(self, ax: Panels, per_row: float = 1) -> list[Axes]:
         """Make panels with a named row for each group."""
         if len(self.groups) > _MAX_ROWS:
             raise InputError(
                 f"{len(self.groups):,} rows cannot be read; the limit is {_MAX_ROWS}. "
                 "Choose some with order=, group by another column, or use ck.pl.ecdf."
             )
-        columns = balanced_columns(len(self.markers), 10)
+        columns = _panels.balanced_columns(len(self.markers), 10)
         names_width = 0.5 + 0.07 * self.groups.str.len().max()
-        width = max(1.15, 3 / columns, 6 / (columns + 1)) + (names_width + 1) / columns
+        width = max(1.15, 3 / columns, 6 / (columns + 1)) + names_width / columns
         panels = self.panels(ax, width, 0.9 + 0.17 * per_row * len(self.groups), columns)
-        for at, panel in enumerate(panels):
+        for panel in panels:
             panel.spines["left"].set_visible(False)
-            panel.yaxis.set_visible(at % columns == 0)  # hidden ticks would still be laid out, slowly
-        for panel in panels[::columns]:
+        for panel in _with_y_axis(panels):
             panel.set_yticks(range(len(self.groups)), map(_style.literal, self.groups))
             panel.tick_params(axis="y", length=0, labelsize=8)
-            panel.set_ylabel(_style.literal(self.groups.name))
         return panels
 
     def fill(self, panels: list[Axes]) -> Iterator[tuple[Axes, pd.DataFrame]]:
         """Pair each panel with its marker's part of the table."""
         for panel, (marker, part) in zip(panels, self.table.groupby(level=-1, sort=False), strict=True):
-            panel.set_title(_style.literal(marker), fontsize=10)
+            _style.title(panel, marker)
             yield panel, part
             panel.autoscale_view(scaley=False)
-            if len(panels) > 2 and np.abs(panel.get_xlim()).max() >= 1000:
-                panel.locator_params("x", nbins=2, min_n_ticks=1)  # long numbers would run together
+            if len(panels) > 2:
+                is_long = np.abs(panel.get_xlim()).max() >= 1000  # such numbers would run together
+                panel.locator_params("x", nbins=2 if is_long else 4, min_n_ticks=1, steps=[1, 2, 5, 10])
 
     def finish(self, panels: list[Axes], legend: bool) -> Axes | Figure:
-        target: Any = panels[0] if len(panels) == 1 else panels[0].figure
+        target = _panels.drawn(panels)
         if legend:
-            add_legend(target, self.legend, self.table.index.names[-2])
+            _keys.legend(
+                target if _panels.is_ours(_panels.figure_of(target)) else panels[-1],
+                self.legend,
+                self.table.index.names[-2],
+            )
         return target
+
+
+def _with_y_axis(panels: list[Axes]) -> list[Axes]:
+    """In a grid of our own, keep the y-axis of the first column only. Shared axes are slow to lay out."""
+    if _panels.is_ours(_panels.figure_of(panels[0])):
+        for panel in panels:
+            panel.yaxis.set_visible(_panels.starts_row(panel))
+    return [panel for panel in panels if panel.yaxis.get_visible()]

@@ -1,6 +1,6 @@
 """The figures that show which events of one sample were marked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,10 @@ from cytokit.methods.blocks.density import density
 from cytokit.methods.qc import clock, segments
 from cytokit.methods.qc.flowcut import LOW_DENSITY, REASONS
 from cytokit.methods.qc.screen import thinned
-from cytokit.pl import _style
-from cytokit.pl._qc.parts import FINDING_COLOURS, balanced_columns, marker_panels
+from cytokit.pl import _keys, _panels, _style
+from cytokit.pl._order import chosen
+from cytokit.pl._panels import Panels
+from cytokit.pl._qc.samples import FINDING_COLOURS
 
 _MOST_DOTS = 30_000
 _COLOURS = {
@@ -42,7 +44,7 @@ def flowcut(
     markers: Markers = None,
     key: str = "flowcut",
     palette: Mapping[str, Any] | None = None,
-    ax: Axes | None = None,
+    ax: Panels = None,
 ) -> Axes | Figure:
     """Draw each channel over time with the events that flowCut marked, and the scores with their cut-off.
 
@@ -63,11 +65,11 @@ def flowcut(
     palette
         Colours for ``"kept"``, ``"removed"``, ``"low density"``, ``"before"`` and ``"after"``.
     ax
-        Draw one marker here, without the scores.
+        Where to draw: one axes for each marker. The scores are then left out.
 
     Returns
     -------
-    The figure, or ``ax``. Its numbers are in ``ck.get.flowcut``.
+    The figure, or ``ax`` if that is one. Its numbers are in ``ck.get.flowcut``.
     """
     reports = flowcut_tables.flowcut(adata, key=key)
     sample, rows = _whole_sample(adata, sample, reports["n_events"], f"{key}_reason")
@@ -90,8 +92,10 @@ def flowcut(
         markers = adata.var_names.intersection(list(figures) or step["markers"])
     columns = adapter.marker_columns(adata, markers)
     n_panels = len(columns) + bool(report["n_runs"] and ax is None)
-    n_columns = balanced_columns(n_panels, 6 if n_panels > 12 else 4)
-    panels = marker_panels(ax, n_panels, ncols=n_columns, width=2.7, height=2 + 0.8 * n_columns / n_panels)
+    n_columns = _panels.balanced_columns(n_panels, 6 if n_panels > 12 else 4)
+    panels = _panels.grid(
+        ax, n_panels, "marker", ncols=n_columns, width=2.7, height=2 + 0.8 * n_columns / n_panels
+    )
 
     dots = thinned(np.arange(len(values)), _MOST_DOTS)
     for panel, name, channel in zip(
@@ -101,31 +105,37 @@ def flowcut(
             _dots(panel, across, channel, dots[mask[dots]], colours[kind])
         for stage, mask in stages.items():
             _draw_trend(panel, across[mask], channel[mask], step["segment"], colours[stage])
-        title = _style.literal(name)
+        title = name
         if row := figures.get(name):
             star = " *" if step["use_only_worst_channels"] and row.scored else ""
             title += f"{star}\n{row.drift_before:.3f} / {row.drift_after:.3f} ({row.jump:.3f})"
-        panel.set_title(title, fontsize=9)
+        _style.title(panel, title, 9)
         panel.set_xlabel(_style.literal(axis_name), fontsize=8)
+        panel.locator_params(nbins=4, steps=[1, 2, 5, 10])
         _shorten_numbers(panel.xaxis, across)
         _crop_to_bulk(panel.set_ylim, channel[dots])
     if ax is not None:
-        return ax
+        return _panels.drawn(panels)
 
     if report["n_runs"]:
         scores = flowcut_tables.flowcut(adata, per="segment", key=key)
         _draw_scores(panels[-1], scores[scores[schema.SAMPLE] == sample])
-    figure: Any = panels[0].figure
+    figure = _panels.figure_of(panels[0])
     verdict = f"{report['status']} {report['flags']}".strip()
     figure.suptitle(_style.literal(f"{sample}: {verdict}, {report['percent_removed']:.2f}% removed"), size=11)
-    keys = [Line2D([], [], color=colours[kind], marker="o", ms=4, ls="", label=kind) for kind in kinds]
+    keys = [_keys.dot(colours[kind], kind) for kind in kinds]
     keys += [Line2D([], [], color=colours[stage], label=f"means {stage}") for stage in stages]
     figure.legend(handles=keys, loc="outside lower center", ncols=5, frameon=False, fontsize=8)
     return figure
 
 
 def event_filters(
-    adata: AnnData, sample: str | None = None, *, palette: Mapping[str, Any] | None = None
+    adata: AnnData,
+    sample: str | None = None,
+    *,
+    order: Sequence[str] | None = None,
+    palette: Mapping[str, Any] | None = None,
+    ax: Panels = None,
 ) -> Figure:
     """Draw, for each event filter, the events that reached it and those that it removed.
 
@@ -135,8 +145,12 @@ def event_filters(
         Cells after ``ck.pp.quality_control``, with the marked events still among them.
     sample
         Needed if there are several.
+    order
+        The filters to draw.
     palette
         Colours by filter.
+    ax
+        Where to draw: one axes for each filter.
 
     Returns
     -------
@@ -154,23 +168,27 @@ def event_filters(
     # A filter with one channel of its own is shown against the size of the cells, or their DNA.
     size = next((used[name][:1] for name in ("debris", "low_dna") if name in used), list(adata.var_names[:1]))
     colours = FINDING_COLOURS | dict(palette or {})
-    figure, panels = _style.grid(len(used), ncols=balanced_columns(len(used), 5), width=2.9, height=2.8)
-    reached = np.ones(len(rows), bool)
-    for panel, (name, channels) in zip(panels, used.items(), strict=True):
+    shown = chosen(order, used, "filter")
+    panels = _panels.grid(
+        ax, len(shown), "filter", ncols=_panels.balanced_columns(len(shown), 5), width=2.9, height=2.8
+    )
+    for panel, name in zip(panels, shown, strict=True):
+        channels, earlier = used[name], list(used)[: list(used).index(name)]
         pair = [*size, channels[0]] if name in ("bead", "dead") or len(channels) == 1 else channels[:2]
         x, y = (values[:, adapter.marker_columns(adata, channel)[0]] for channel in pair)
         removed = (reasons == name).to_numpy()
-        _dots(panel, x, y, np.flatnonzero(reached & ~removed), _style.MUTED)
-        _dots(panel, x, y, np.flatnonzero(removed), colours[name], boldness=2)
-        reached &= ~removed
+        _dots(panel, x, y, np.flatnonzero(~reasons.isin([*earlier, name])), _style.MUTED)
+        _dots(panel, x, y, np.flatnonzero(removed), colours[name], boldness=3)
         row = table.loc[name]
         outcome = f"{row['percent_removed']:.1f}%" if row["status"] == "applied" else row["status"]
-        panel.set_title(f"{FINDINGS[name][0].upper()}{FINDINGS[name][1:]}: {outcome}", fontsize=10)
+        _style.title(panel, f"{FINDINGS[name][0].upper()}{FINDINGS[name][1:]}: {outcome}")
         panel.set(xlabel=_style.literal(pair[0]), ylabel=_style.literal(pair[1]))
         _shorten_numbers(panel.xaxis, x)
         _shorten_numbers(panel.yaxis, y)
         _crop_to_bulk(panel.set_ylim, y)
-    figure.suptitle(_style.literal(sample), fontsize=11)
+    figure = _panels.figure_of(panels[0])
+    if ax is None:
+        figure.suptitle(_style.literal(sample), fontsize=11)
     return figure
 
 

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from cytokit._core.adapter import Mask
-from cytokit._core.errors import InputError
 from cytokit.get._stats.tally import Parent, tally
-from cytokit.pl import _style
-from cytokit.pl._stats.common import LEGEND_BESIDE, MAX_NAMED, Lineup, chosen, read_results, stars
+from cytokit.pl import _keys, _panels, _style
+from cytokit.pl._order import chosen
+from cytokit.pl._stats.common import MAX_NAMED, Lineup, read_results, stars
+
+_MAX_LISTED = 200
 
 
 def abundance(
@@ -32,7 +34,8 @@ def abundance(
     mask_obs: Mask = None,
     order: Sequence[str] | None = None,
     palette: Mapping[str, Any] | None = None,
-    ax: Axes | Sequence[Axes] | None = None,
+    ncols: int | None = None,
+    ax: _panels.Panels = None,
 ) -> Figure:
     """Draw each population's percentage by condition: a dot per sample and a bar at each group's mean.
 
@@ -51,6 +54,8 @@ def abundance(
         The panels to draw.
     order, palette
         The levels of ``condition_key`` to show, from the left, and their colours.
+    ncols
+        The panels in a row.
     ax
         Where to draw: one axes for each population.
 
@@ -65,19 +70,23 @@ def abundance(
     names = chosen(populations, cells.populations, "population")
     percent = 100 * cells.table(cells.frequencies).iloc[lineup.rows]
     verdicts = {} if results is None else _verdicts(read_results(results, contrast))
-    pairs = None if subject_key is None else cells.sheet([subject_key])[subject_key].iloc[lineup.rows]
+    subjects = None
+    if subject_key is not None:
+        subjects = pd.factorize(cells.sheet([subject_key])[subject_key].iloc[lineup.rows])[0]
     levels = [] if lineup.groups is None else lineup.groups.categories
-    titles = [fill(name, 22) + verdicts.get(name, "") for name in names]
+    titles = [fill(name, 20) + verdicts.get(name, "") for name in names]
     height = 2 + 0.16 * max(title.count("\n") for title in titles) + 0.04 * max(map(len, levels), default=0)
-    figure, panels = _panels(ax, len(names), 1.1 + 0.42 * (len(levels) or 3), height)
-    colours = _style.label_colours(adata, condition_key) if adata.obs[condition_key].dtype.kind == "O" else {}
-    colours = _style.palette(levels, colours | dict(palette or {}))
+    width = 1.1 + 0.42 * (len(levels) or 3)
+    ncols = ncols or int(np.clip(np.ceil(np.sqrt(2 * len(names))), 4, max(2, 16 // width)))
+    panels = _panels.grid(ax, len(names), "population", ncols=ncols, width=width, height=height)
+    known = _style.label_colours(adata, condition_key) if len(levels) else {}
+    colours = _style.palette(levels, known | dict(palette or {}))
     for name, title, panel in zip(names, titles, panels, strict=True):
-        _draw_samples(panel, lineup, percent[name].to_numpy(), pairs, colours)
-        panel.set_title(_style.literal(title), fontsize=9)
-        if (place := panel.get_subplotspec()) is None or place.is_first_col():
+        _draw_samples(panel, lineup, percent[name].to_numpy(), subjects, colours)
+        _style.title(panel, title, 9)
+        if _panels.starts_row(panel):
             panel.set_ylabel(_denominator(parent))
-    return figure
+    return _panels.figure_of(panels[0])
 
 
 def composition(
@@ -119,50 +128,28 @@ def composition(
     colours = _style.label_colours(adata, groupby, palette)
     layers = [(name, percent[name].fillna(0).to_numpy(), colours[name]) for name in names]
     if (rest := (100 - percent.sum(axis=1, min_count=1)).fillna(0).to_numpy()).max() > 1e-6:
-        layers.append(("unlabelled" if order is None else "other", rest, "#DDDDDD"))
+        name = "unlabelled" if order is None else "other"
+        layers.append((f"({name})" if name in names else name, rest, _style.FAINT))
 
-    legend_columns = -(-len(layers) // 18)
-    legend_width = legend_columns * (0.6 + 0.065 * max(len(name) for name, _, _ in layers))
-    ax = _style.axes(ax, 1 + 0.2 * np.clip(len(percent), 12, MAX_NAMED) + legend_width, 4.4)
+    ax = _panels.axes(ax, 1 + 0.2 * np.clip(len(percent), 12, MAX_NAMED), 3.8 + lineup.margin)
+    # Crowded bars touch, and those of a group are then one shape, which is much quicker to draw.
     crowded = len(percent) > MAX_NAMED
-    sides = lineup.positions[:, None] + (0.5 if crowded else 0.45) * np.array([-1, 1, 1, -1])
-    top = np.full(len(percent), 100.0)
-    handles = []
-    for name, heights, colour in layers:
-        corners = np.stack([sides, top[:, None] - np.outer(heights, [0, 0, 1, 1])], axis=2)
-        bars = PolyCollection(
-            list(corners), facecolor=colour, linewidth=0, antialiased=not crowded, label=name
-        )
-        handles.append(ax.add_collection(bars))
-        top = top - heights
+    x = np.add.outer(lineup.positions, [-0.5, 0.5] if crowded else [-0.45, 0.45]).ravel()
+    shapes = np.split(np.arange(len(x)), 2 + 2 * np.flatnonzero(x[2::2] - x[1:-1:2] > 1e-6))
+    upper = np.column_stack([x, np.full(len(x), 100.0)])
+    for _, heights, colour in layers:
+        lower = upper - np.outer(heights.repeat(2), [0, 1])
+        outlines = [np.vstack([upper[shape], lower[shape[::-1]]]) for shape in shapes]
+        ax.add_collection(PolyCollection(outlines, facecolor=colour, linewidth=0, antialiased=not crowded))
+        upper = lower
     ax.set(ylim=(0, 100), ylabel=_denominator(parent))
     lineup.label(ax)
-    ax.legend(
-        handles,
-        [_style.literal(name) for name, _, _ in layers],
-        title=_style.literal(groupby),
-        ncols=legend_columns,
-        **LEGEND_BESIDE,
-    )
+    _keys.legend(ax, {name: colour for name, _, colour in layers}, groupby, most=_MAX_LISTED)
     return ax
 
 
-def _panels(
-    ax: Axes | Sequence[Axes] | None, n_panels: int, width: float, height: float
-) -> tuple[Figure, list[Axes]]:
-    if ax is None:
-        columns = int(np.clip(np.ceil(np.sqrt(2 * n_panels)), 4, max(2, 16 // width)))
-        return _style.grid(n_panels, ncols=columns, width=width, height=height)
-    panels = list(np.ravel(np.array(ax, object)))
-    if len(panels) != n_panels:
-        raise InputError(
-            f"{n_panels} populations need as many axes, not {len(panels)}. Pick some with populations=."
-        )
-    return panels[0].get_figure(root=True), panels
-
-
 def _draw_samples(
-    ax: Axes, lineup: Lineup, values: np.ndarray, pairs: pd.Series | None, colours: Mapping[str, Any]
+    ax: Axes, lineup: Lineup, values: np.ndarray, subjects: np.ndarray | None, colours: Mapping[str, Any]
 ) -> None:
     if lineup.groups is None:
         x, colour = np.asarray(lineup.quantity), [_style.BLUE]
@@ -170,25 +157,23 @@ def _draw_samples(
     else:
         codes, levels = lineup.groups.codes, lineup.groups.categories
         # The golden ratio spreads dots evenly. A pair shares its offset, so its line keeps its true slope.
-        units = np.arange(len(codes)) if pairs is None else pd.factorize(pairs)[0]
-        x = codes + (0.4 if pairs is None else 0.2) * ((units * 0.618 + 0.5) % 1 - 0.5)
+        units = np.arange(len(codes)) if subjects is None else subjects
+        x = codes + (0.4 if subjects is None else 0.2) * ((units * 0.618 + 0.5) % 1 - 0.5)
         colour = to_rgba_array([colours[level] for level in levels])[codes]
         means = pd.Series(values).groupby(codes).mean()
         ax.hlines(means, means.index - 0.3, means.index + 0.3, "black", linewidth=1.3, zorder=3)
-        ax.set_xticks(range(len(levels)), map(_style.literal, levels))
-        if max(map(len, levels)) > 7:
-            for label in ax.get_xticklabels():
-                label.set(rotation=45, ha="right", rotation_mode="anchor")
+        slant = _style.SLANTED if max(map(len, levels)) > 7 else {}
+        ax.set_xticks(range(len(levels)), map(_style.literal, levels), **slant)
         ax.set_xlim(-0.6, len(levels) - 0.4)
-    if pairs is not None:
-        points = np.column_stack([x, values])
-        lines = [points[rows] for rows in pairs.groupby(pairs.to_numpy()).indices.values()]
-        ax.add_collection(
-            LineCollection(lines, color=_style.MUTED, linewidth=min(0.8, 80 / len(x)), zorder=1)
-        )
+    if subjects is not None:
+        ranked = np.argsort(subjects, kind="stable")[np.count_nonzero(subjects < 0) :]
+        breaks = 1 + np.flatnonzero(np.diff(subjects[ranked]))
+        path = np.insert(np.column_stack([x, values])[ranked], breaks, np.nan, axis=0)
+        ax.plot(*path.T, color=_style.MUTED, linewidth=min(0.8, 80 / len(x)), zorder=1)
     ax.scatter(x, values, np.clip(1200 / len(x), 3, 20), colour, linewidth=0, alpha=0.85, zorder=2)
     highest = np.nanmax(values, initial=0) or 1
     ax.set_ylim(-0.04 * highest, 1.08 * highest)
+    ax.locator_params("y", nbins=4, steps=[1, 2, 5, 10])
 
 
 def _verdicts(results: pd.DataFrame) -> dict[str, str]:

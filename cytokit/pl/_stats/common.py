@@ -1,32 +1,23 @@
 """What the plots of the tests share: samples in the order of a condition, and tables of results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.errors import InputError, listing
 from cytokit.get._stats.tally import Tally
 from cytokit.methods.stats.variables import as_labels
+from cytokit.pl._order import chosen
 from cytokit.pl._style import literal
 
 #: A numeric column with more values than this is drawn as a quantity.
 MAX_LEVELS = 12
 #: More samples than this go unnamed.
 MAX_NAMED = 60
-LEGEND_BESIDE: dict[str, Any] = {
-    "loc": "upper left",
-    "bbox_to_anchor": (1.01, 1),
-    "borderaxespad": 0,
-    "frameon": False,
-    "fontsize": 8,
-    "title_fontsize": 9,
-    "handlelength": 1,
-    "columnspacing": 1,
-}
 
 
 @dataclass(frozen=True)
@@ -63,6 +54,11 @@ class Lineup:
         gap = max(0.4, len(self.rows) / 60)
         return np.arange(len(self.rows)) + (0.0 if self.groups is None else gap * self.groups.codes)
 
+    @property
+    def margin(self) -> float:
+        """The inches that `label` takes below the axes."""
+        return 0.07 * self.names.str.len().max() if len(self.rows) <= MAX_NAMED else 0.3
+
     def label(self, ax: Axes) -> None:
         """Name the samples below the axes and their groups above."""
         positions, named = self.positions, len(self.rows) <= MAX_NAMED
@@ -83,17 +79,6 @@ class Lineup:
             top.spines[:].set_visible(False)
 
 
-def chosen(wanted: Iterable[object] | None, available: Sequence[str] | pd.Index, kind: str) -> list[str]:
-    """Check the names that the user has picked, or take all."""
-    if wanted is None:
-        return list(available)
-    names = list(dict.fromkeys(map(str, [wanted] if isinstance(wanted, str) else wanted)))
-    for name in names or [""]:
-        if name not in available:
-            raise missing(kind, name, available)
-    return names
-
-
 def read_results(results: pd.DataFrame, contrast: str | None, *needed: str) -> pd.DataFrame:
     """Check a table of tests, which may have been saved and read again, and keep one contrast if named."""
     columns = {"population", "contrast", "effect", "p_value", "fdr", *needed}
@@ -105,6 +90,7 @@ def read_results(results: pd.DataFrame, contrast: str | None, *needed: str) -> p
             f"The results lack the columns {listing(absent)}. Pass the table from ck.tl.{source}."
         )
     results = results.astype({name: str for name in ("population", "marker") if name in results})
+    results.attrs = {}  # pandas would copy them at every step
     if contrast is not None:
         results = results[
             results["contrast"].isin(chosen(contrast, results["contrast"].unique(), "contrast"))

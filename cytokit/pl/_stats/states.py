@@ -13,8 +13,9 @@ from cytokit._core import adapter
 from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError
 from cytokit.get._stats.tally import tally
-from cytokit.pl import _style
-from cytokit.pl._stats.common import MAX_NAMED, Lineup, chosen, read_results, stars
+from cytokit.pl import _keys, _panels, _style
+from cytokit.pl._order import chosen
+from cytokit.pl._stats.common import MAX_NAMED, Lineup, read_results, stars
 
 
 def state_heatmap(
@@ -82,15 +83,14 @@ def state_heatmap(
     one_population = shown["population"].nunique() == 1
     names = shown["marker"] if one_population else shown["population"] + ": " + shown["marker"]
     width = 2.1 + 0.07 * names.str.len().max() + 0.2 * np.clip(len(lineup.rows), 10, MAX_NAMED)
-    ax = _style.axes(ax, width, 1.5 + 0.19 * max(len(shown), 8))
+    ax = _panels.axes(ax, width, 0.7 + lineup.margin + 0.19 * max(len(shown), 8))
     heights = np.arange(len(shown)) + 0.4 * pd.factorize(shown["population"])[0]
-    # Every other row and column of the mesh is a gap, which is empty except between groups.
-    mesh = np.ma.masked_all((2 * len(shown) - 1, 2 * len(lineup.rows) - 1))
-    edges = [np.add.outer(centres, [-0.5, 0.5]).ravel() for centres in (lineup.positions, heights)]
-    mesh[::2, ::2] = 0
-    ax.pcolormesh(*edges, mesh, cmap=ListedColormap([_style.MUTED]))
-    mesh[::2, ::2] = scores
-    image = ax.pcolormesh(*edges, mesh, cmap=cmap, vmin=-2.5, vmax=2.5)
+    (x, columns), (y, rows) = _edges(lineup.positions), _edges(heights)
+    mesh, cells_of_mesh = np.ma.masked_all((len(y) - 1, len(x) - 1)), np.ix_(rows, columns)
+    mesh[cells_of_mesh] = np.ma.masked_array(np.zeros(scores.shape), ~np.ma.getmaskarray(scores))
+    ax.pcolormesh(x, y, mesh, cmap=ListedColormap([_style.MUTED]))
+    mesh[cells_of_mesh] = scores
+    image = ax.pcolormesh(x, y, mesh, cmap=cmap, vmin=-2.5, vmax=2.5)
     ax.set_ylim(heights[-1] + 0.5, -0.5)
     ax.set_yticks(heights, map(_style.literal, names))
     ax.set_ylabel(_style.literal(shown["population"].iloc[0]) if one_population else "")
@@ -98,13 +98,16 @@ def state_heatmap(
     marks.set_yticks(heights, map(stars, shown["fdr"]), va="center_baseline")
     marks.set_ylabel("FDR: * < 0.05, ** < 0.01, *** < 0.001", fontsize=8)
     for side in ax, marks:
-        side.tick_params(length=0, labelsize=8)
-        side.spines[:].set_visible(False)
+        _panels.frameless(side, 8)
     lineup.label(ax)
-    bar = ax.figure.colorbar(image, ax=ax, shrink=min(1, 10 / len(shown)), aspect=14, extend="both")
-    bar.set_label(f"{statistic}, z-score", fontsize=9)
-    bar.ax.tick_params(labelsize=8)
+    _keys.colour_bar(image, ax, f"{statistic}, z-score", extend="both")
     return ax
+
+
+def _edges(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the edges of a mesh with gaps between groups, and the place of each centre in it."""
+    edges = np.unique(np.add.outer(centres, [-0.5, 0.5]).round(6))
+    return edges, np.searchsorted(edges, centres) - 1
 
 
 def _strongest(results: pd.DataFrame, populations: str | Sequence[str] | None, max_rows: int) -> pd.DataFrame:
