@@ -135,13 +135,8 @@ class Quorum(Clusterer):
 
 
 def _choose(evidence: pd.DataFrame) -> int:
-    """Take the largest number that scores near the best, for merging is easier than finding what is hidden.
-
-    The margin grows with the clusters that touch another: a continuum hides populations, islands do not.
-    """
-    best = evidence.iloc[evidence["score"].argmax()]
-    margin = min(0.8 + 0.3 * best["touching"], 2)
-    return int(evidence["n_clusters"][evidence["score"] > best["score"] - margin].max())
+    """Take the largest number within half a cluster of the best score: merging is easier than splitting."""
+    return int(evidence["n_clusters"][evidence["score"] > evidence["score"].max() - 0.5].max())
 
 
 def _partition(
