@@ -1,5 +1,6 @@
 """The values behind a gate's axis, and the axis behind a layer's values."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, missing
+from cytokit._core.row_blocks import Rows
 from cytokit.get._acquisition import channel_scales
 from cytokit.io._records import records_by_sample
 from cytokit.methods.gates.axes import WORKING, Axis, Ratio, Spillover
@@ -16,8 +18,6 @@ from cytokit.methods.gates.kernels import combine
 from cytokit.methods.scales import SCALES, Scale
 from cytokit.pp._compensate import came_compensated, detector_columns
 from cytokit.pp._measurements import detectors
-
-Rows = np.ndarray | slice
 
 
 class AxisReader:
@@ -28,6 +28,8 @@ class AxisReader:
         self.records = records_by_sample(adata)
         self._layers: dict[str | None, np.ndarray] = {}
         self.detectors = detectors(adata)
+        #: So many rows fit a core's cache.
+        self.block_size = max(8192, 2**20 // max(16, adata.n_vars))
         self._columns = {name: at for at, name in enumerate(self.detectors)}
         self._terms: dict[tuple[object, ...], tuple[np.ndarray, np.ndarray]] = {}
         self._scales: dict[str, dict[str, Scale]] = {}
@@ -77,7 +79,7 @@ class AxisReader:
     def own_matrix(self, sample: str) -> Spillover | None:
         """Give the matrix in a sample's files, if they have one and are not compensated yet."""
         if sample not in self._matrices:
-            is_done = came_compensated(self.adata) or sample in self._written_from_later_layers
+            is_done = self._came_compensated or sample in self._written_from_later_layers
             records = [] if is_done else self.records.get(sample, [])
             tables = [record.spillover() for record in records]
             found = {
@@ -89,6 +91,13 @@ class AxisReader:
                 )
             self._matrices[sample] = next(iter(found), None)
         return self._matrices[sample]
+
+    def state(self, sample: str) -> Hashable:
+        """Give all that a sample's axes depend on. Samples that agree in it can be read together."""
+        try:
+            return self.own_matrix(sample), sample in self._written_from_later_layers
+        except InputError:  # which matters only if a gate needs the matrix
+            return sample
 
     def scale(self, layer: str, name: str) -> Scale | None:
         """Give the scale that cytokit put a channel on in a layer or ``X``."""
@@ -134,6 +143,10 @@ class AxisReader:
         return {sample for sample, files in records if any(f.written_layer() != schema.RAW for f in files)}
 
     @cached_property
+    def _came_compensated(self) -> bool:
+        return came_compensated(self.adata)
+
+    @cached_property
     def _steps(self) -> dict:
         return provenance.steps(self.adata)
 
@@ -174,19 +187,3 @@ class Block:
 
         ratio = axis.channel
         return ratio.of(read(ratio.x), read(ratio.y)) if isinstance(ratio, Ratio) else read(ratio)
-
-
-def sample_blocks(adata: AnnData, chosen: Rows = slice(None)) -> list[tuple[str, Rows]]:
-    """Cut the chosen rows into blocks of one sample each that fit in a core's cache."""
-    size = max(8192, 2**20 // max(16, adata.n_vars))
-    blocks: list[tuple[str, Rows]] = []
-    for sample, rows in adapter.group_rows(adapter.samples(adata)[chosen]).items():
-        if isinstance(chosen, np.ndarray):
-            rows = chosen[rows]
-        if isinstance(rows, slice):
-            blocks += [
-                (sample, slice(at, min(at + size, rows.stop))) for at in range(rows.start, rows.stop, size)
-            ]
-        else:
-            blocks += [(sample, rows[at : at + size]) for at in range(0, len(rows), size)]
-    return blocks

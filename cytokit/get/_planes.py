@@ -14,7 +14,8 @@ from cytokit._core import adapter, provenance, schema
 from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError, missing
 from cytokit._core.parallel import map_threads
-from cytokit.get._gate_values import AxisReader, Rows, sample_blocks
+from cytokit._core.row_blocks import Rows, row_blocks
+from cytokit.get._gate_values import AxisReader
 from cytokit.get._gates import gates, members
 from cytokit.io._channels import INTENSITIES, KIND, channel_kind
 from cytokit.methods.blocks.groups import group_sizes
@@ -110,7 +111,7 @@ class Planes:
 
     def __init__(self, reader: AxisReader, tree: GateTree) -> None:
         self.reader, self.tree, self.adata = reader, tree, reader.adata
-        self.blocks = sample_blocks(self.adata)
+        self.blocks = row_blocks(adapter.samples(self.adata), reader.block_size)
         self.weights = adapter.weights(self.adata) if schema.SUPERCELL_SIZE in self.adata.obs else None
 
     def children(self, parent: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -53,26 +54,31 @@ def open_table(source: tables.Table, markers: Sequence[str] | None = None) -> Ce
     """Read a table and tell its measurements, by default the numbers that vary by cell, from the rest."""
     name = "The table" if isinstance(source, pd.DataFrame) else f"The table {source}"
     try:
-        frame = source if isinstance(source, pd.DataFrame) else _read(Path(source).expanduser(), name)
+        frame = (
+            source if isinstance(source, pd.DataFrame) else _read(tables.table_path(source, "table"), name)
+        )
     except InputError:
         raise
     except (OSError, ValueError, pa.ArrowException) as error:
         raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-    frame = frame.reset_index(drop=frame.index.name in (None, *frame.columns)).rename(columns=str)
+    # The labels are set on a shallow copy, because pandas 2 would copy the values for each change.
+    frame = frame.copy(deep=False) if frame.index.name in (None, *frame.columns) else frame.reset_index()
+    frame.index, frame.columns = pd.RangeIndex(len(frame)), list(map(str, frame.columns))
     if frame.columns.has_duplicates:
         raise InputError(
             f"{name} has more than one column {listing(frame.columns[frame.columns.duplicated()])}."
         )
     if sample := tables.find_column(frame, SAMPLE_COLUMNS):
-        frame = frame.rename(columns={sample: schema.SAMPLE})
+        frame.columns = [schema.SAMPLE if title == sample else title for title in frame]
     measured = _measured(frame) if markers is None else list(markers)
     for title in measured:
         if title not in frame or not pd.api.types.is_numeric_dtype(frame[title]):
             raise missing("column of numbers", title, frame.select_dtypes("number").columns)
     if not measured:
         raise InputError(f"{name} has no measurements among its columns {listing(frame.columns)}.")
-    rest = frame.drop(columns=measured)
-    obs = {storable_name(title or "cell"): _annotation(rest[title]) for title in rest}
+    obs = {
+        storable_name(title or "cell"): _annotation(frame[title]) for title in frame.columns.drop(measured)
+    }
     # FlowJo heads its columns "channel :: marker".
     names = [title.partition("::") for title in measured]
     return CellTable(
@@ -155,15 +161,14 @@ def _read(path: Path, name: str) -> pd.DataFrame:
         table, marks = _read_text(path)
     titles = table.column_names
     columns = {str(at): _typed(table[at], title, marks, name) for at, title in enumerate(titles)}
-    frame = pa.table(columns).to_pandas().set_axis(titles, axis=1)
+    frame = pa.table(columns).to_pandas(split_blocks=True)
+    frame.columns = titles
     row_numbers = frame.columns[0] == "" and frame.iloc[:, 0].str.isdecimal().all()
     return frame.iloc[:, 1:] if row_numbers else frame
 
 
 def _read_text(path: Path) -> tuple[pa.Table, str]:
-    """Find the header as in any typed table, then let Arrow split the rest, as text. Also gives its marks."""
-    from pyarrow import csv
-
+    """Find the header and the marks of numbers as in any typed table, then let Arrow read the rest."""
     with pa.input_stream(path) as stream:
         text = tables.decode(stream.read())
     separator = tables.find_separator(text)
@@ -174,31 +179,45 @@ def _read_text(path: Path) -> tuple[pa.Table, str]:
     (line, header), (_, first) = top[:2]
     header = [""] * (len(first) == len(header) + 1 and bool(first[-1])) + header  # R's row names
     header = (header + [""] * len(first))[: len(first)]
-    keys = list(map(str, range(len(first))))
-    table = csv.read_csv(
-        pa.BufferReader(text.encode()),
-        csv.ReadOptions(column_names=keys, skip_rows=line),
+    marks = tables.number_marks(top, separator)
+    parse = partial(_parse, text.encode(), line, separator, marks[0])
+    del text
+    try:
+        pairs = zip(header, first, strict=True)
+        table = parse([tables.is_number(cell) and not _is_annotation(title) for title, cell in pairs])
+    except pa.ArrowInvalid:  # some numbers are typed in ways that only `_typed` reads, or explains
+        table = parse([False] * len(header))
+    filled = [(pc.not_equal(it, "") if it.type == pa.string() else it.is_valid()).to_numpy() for it in table]
+    kept = [at for at, title in enumerate(header) if title or filled[at].any()]
+    table, used = (
+        table.select(kept).rename_columns([header[at] for at in kept]),
+        reduce(np.logical_or, filled),
+    )
+    return table if used.all() else table.filter(used), marks
+
+
+def _parse(content: bytes, skip: int, separator: str, decimal: str, numeric: list[bool]) -> pa.Table:
+    from pyarrow import csv
+
+    types = {str(at): pa.float64() if is_numeric else pa.string() for at, is_numeric in enumerate(numeric)}
+    return csv.read_csv(
+        pa.BufferReader(content),
+        csv.ReadOptions(column_names=list(types), skip_rows=skip),
         csv.ParseOptions(
             delimiter=separator,
             invalid_row_handler=lambda row: "error" if re.search(r"\w", row.text) else "skip",
         ),
-        csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+        csv.ConvertOptions(column_types=types, null_values=tables.MISSING, decimal_point=decimal),
     )
-    kept = [at for at, title in enumerate(header) if title or pc.any(pc.not_equal(table[at], "")).as_py()]
-    table = table.select(kept).rename_columns([header[at] for at in kept])
-    blank = np.logical_and.reduce([pc.equal(column, "").to_numpy() for column in table])
-    return table.filter(~blank) if blank.any() else table, tables.number_marks(top, separator)
 
 
 def _typed(column: pa.ChunkedArray, title: str, marks: str, name: str) -> pa.ChunkedArray:
     """Read a column as numbers, unless it is one of labels."""
-    if _is_annotation(title):
+    if _is_annotation(title) or column.type == pa.float64():
         return column
-    with suppress(pa.ArrowInvalid):
-        if marks[0] == ".":
+    if marks[0] == ".":
+        with suppress(pa.ArrowInvalid):
             return column.cast(pa.float64())
-        if not pc.any(pc.match_substring(column, ".")).as_py():
-            return pc.replace_substring(column, ",", ".").cast(pa.float64())
     distinct = column.unique()
     cells = pd.Series(distinct.to_pylist(), name=title, dtype=object).str.strip()
     cells.attrs = {"source": name, "marks": marks}

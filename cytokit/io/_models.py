@@ -1,8 +1,10 @@
 """Saved models."""
 
+from pathlib import Path
 from typing import Any
 
 from cytokit import methods
+from cytokit._core.errors import InputError
 from cytokit._core.files import PathLike
 from cytokit._core.storage import load
 
@@ -19,4 +21,6 @@ def read_model(path: PathLike) -> Any:
     -------
     The model, as it was fitted.
     """
+    if not (path := Path(path).expanduser()).is_file():
+        raise InputError(f"There is no file {path}.")
     return load(path, "cytokit.tl", *(f"cytokit.methods.{task}" for task in methods.TASKS))

@@ -37,7 +37,8 @@ class FileRecord(NamedTuple):
 
     def written_layer(self) -> str:
         """Name the layer that `write_fcs` made the file from; any other file is raw."""
-        return json.loads(self.keywords).get(LAYER_KEYWORD, schema.RAW)
+        keywords = json.loads(self.keywords) if LAYER_KEYWORD in self.keywords else {}
+        return keywords.get(LAYER_KEYWORD, schema.RAW)
 
 
 def store_records(adata: AnnData, records: Iterable[FileRecord]) -> None:

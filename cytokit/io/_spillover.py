@@ -1,5 +1,6 @@
 """Spillover matrices and spectra in files of their own."""
 
+import os
 import re
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def read_spillover(path: Table) -> pd.DataFrame:
     -------
     The fraction of each row's dye that each column's detector sees.
     """
-    if not isinstance(path, pd.DataFrame) and Path(path).suffix.lower() in FCS_SUFFIXES:
+    if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in FCS_SUFFIXES:
         return _from_fcs(Path(path).expanduser())
     matrix = read_labelled_numbers(path, "spillover matrix")
     name, detectors = matrix.attrs.pop("source"), list(matrix.columns)

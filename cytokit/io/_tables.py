@@ -2,10 +2,12 @@
 
 import csv
 import io
+import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from datetime import datetime, time
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -46,7 +48,7 @@ def read_table(
     if isinstance(source, pd.DataFrame):
         name, rows, separator = f"The {what}", _frame_rows(source), ""
     else:
-        path = Path(source).expanduser()
+        path = table_path(source, what)
         name = f"The {what} {path}"
         try:
             rows, separator = _file_rows(path, expect, first_bytes)
@@ -60,7 +62,16 @@ def read_table(
     return table
 
 
-def simplify(name: object) -> str:
+def table_path(source: object, what: str) -> Path:
+    """Give the file of a table that is no DataFrame, or refuse what is neither."""
+    if not isinstance(source, str | os.PathLike):
+        kind = type(source).__name__
+        raise InputError(f"The {what} must be a file or a DataFrame with named columns, not {kind}.")
+    return Path(source).expanduser()
+
+
+@lru_cache(maxsize=4096, typed=True)
+def simplify(name: Hashable) -> str:
     """Reduce a name to its letters and digits in lower case, so that ``File Name`` is ``file_name``."""
     return "".join(filter(str.isalnum, normalize("NFKC", str(name)).casefold()))
 
@@ -231,9 +242,8 @@ def tidy(cell: str) -> str:
 
 def _filled(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
     for line, row in rows:
-        cells = list(map(tidy, row))
-        if any(map(simplify, cells)):  # not a blank row, nor a rule of dashes
-            yield line, cells
+        if any(map(simplify, row)):  # not a blank row, nor a rule of dashes
+            yield line, list(map(tidy, row))
 
 
 def _to_frame(rows: Rows, name: str) -> pd.DataFrame:

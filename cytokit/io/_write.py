@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import TypeAlias
 
@@ -71,6 +72,8 @@ def write_fcs(
     from 1, and -1 is a missing label.
     """
     path = Path(path).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / '{sample}.fcs'}.")
     key = write_events(adata, path, layer=layer, linear=linear, obs=obs, obsm=obsm)
     if len(key):
         folder = next(folder for folder in path.parents if "{sample}" not in str(folder))
@@ -92,7 +95,9 @@ def write_events(
         stage = schema.COMPENSATED if schema.COMPENSATED in adata.layers else schema.RAW
     records = records_by_sample(adata)
     separate = "{sample}" in str(path)
-    names, results, key = _results(adata, obs, obsm, with_sample=len(records) > 1 and not separate)
+    channels = list(map(str, adata.var.get(schema.CHANNEL, adata.var_names)))
+    labels = _labels(adata, channels)
+    names, results, key = _results(adata, channels, obs, obsm, with_sample=len(records) > 1 and not separate)
 
     targets: dict[Path, tuple[np.ndarray | slice, list[FileRecord]]]
     targets = {path: (slice(0, adata.n_obs), [file for files in records.values() for file in files])}
@@ -105,8 +110,8 @@ def write_events(
         }
     for target, (rows, files) in progress(targets.items(), "Writing", unit="file"):
         cells, extra = values[rows], results[rows]
-        keywords = _inherited(files) | _channel_keywords(adata, names, (cells, extra), files)
-        keywords |= _spillover(adata, files) if stage == schema.RAW else {}
+        keywords = _inherited(files) | _channel_keywords(channels, labels, names, (cells, extra), files)
+        keywords |= _spillover(channels, files) if stage == schema.RAW else {}
         keywords |= {
             "$FIL": target.name,
             "$ORIGINALITY": "DataModified",
@@ -122,7 +127,7 @@ def write_events(
 
 
 def _results(
-    adata: AnnData, obs: Names, obsm: Names, with_sample: bool
+    adata: AnnData, channels: list[str], obs: Names, obsm: Names, with_sample: bool
 ) -> tuple[list[str], np.ndarray, pd.DataFrame]:
     """Give the names and values of the extra channels, and the key to their labels."""
     if obs is None:
@@ -140,7 +145,7 @@ def _results(
         title = name.removeprefix("X_").upper()
         columns += [(f"{title}{n}", axis, {}) for n, axis in enumerate(np.asarray(adata.obsm[name]).T, 1)]
 
-    names = _short_names([*adata.var.get(schema.CHANNEL, adata.var_names), *(name for name, *_ in columns)])
+    names = _short_names([*channels, *(name for name, *_ in columns)])
     results, key = np.empty((adata.n_obs, len(columns)), np.float32), []
     for at, (_, values, labels) in enumerate(columns):
         results[:, at] = values
@@ -170,23 +175,26 @@ def _short_names(names: Sequence[str]) -> list[str]:
 
 
 def _channel_keywords(
-    adata: AnnData, names: list[str], parts: Sequence[np.ndarray], files: list[FileRecord]
+    channels: list[str],
+    labels: list[str],
+    names: list[str],
+    parts: Sequence[np.ndarray],
+    files: list[FileRecord],
 ) -> dict[str, str]:
     original = json.loads(files[0].keywords) if files else {}
     numbers = {name: n for n, name in enumerate(channel_names(original)[0], 1)} if original else {}
-    channels = list(adata.var.get(schema.CHANNEL, adata.var_names))
-    tops = np.concatenate([np.max(part, axis=0, initial=1, where=np.isfinite(part)) for part in parts])
-    keywords = {RESULTS_KEYWORD: str(len(names) - adata.n_vars)}
+    tops = np.concatenate([_tops(part) for part in parts])
+    keywords = {RESULTS_KEYWORD: str(len(names) - len(channels))}
     for n, (name, top) in enumerate(zip(names, tops.tolist(), strict=True), 1):
         keywords |= {f"$P{n}N": name, f"$P{n}B": "32", f"$P{n}E": "0,0", f"$P{n}R": str(int(top) + 1)}
-        if n > adata.n_vars:
+        if n > len(channels):
             continue
         old = numbers.get(channels[n - 1])
         keywords |= {
             f"$P{n}{key}": original[f"$P{old}{key}"] for key in "FLV" if original.get(f"$P{old}{key}")
         }
-        if label := _label(adata, n - 1):
-            keywords[f"$P{n}S"] = label
+        if labels[n - 1]:
+            keywords[f"$P{n}S"] = labels[n - 1]
         if name.lower() == "time":  # its values are in seconds by now, if the file said how long a step is
             keywords |= {"$TIMESTEP": "1"} if number(original.get("$TIMESTEP")) else {}
         elif 32 < top <= (limit := number(original.get(f"$P{old}R")) or 0):
@@ -194,16 +202,20 @@ def _channel_keywords(
     return keywords
 
 
-def _label(adata: AnnData, column: int) -> str:
-    """Keep the file's own label, unless a panel or the user has named the channel otherwise."""
-    name = str(adata.var_names[column])
-    if schema.CHANNEL not in adata.var:
-        return ""
-    channel = str(adata.var[schema.CHANNEL].iat[column])
-    marker = adata.var[schema.MARKER].iat[column] if schema.MARKER in adata.var else ""
-    marker = marker if isinstance(marker, str) else ""
-    cleaned = clean_marker(marker, channel)
-    return marker if name in (channel, cleaned, f"{cleaned}_{channel}") else name
+def _tops(values: np.ndarray) -> np.ndarray:
+    """Give each column's highest finite value, and at least 1."""
+    tops = values.max(axis=0, initial=1)
+    return tops if np.isfinite(tops).all() else values.max(axis=0, initial=1, where=np.isfinite(values))
+
+
+def _labels(adata: AnnData, channels: list[str]) -> list[str]:
+    """Keep the file's own labels, unless a panel or the user has named a channel otherwise."""
+    markers = [text if isinstance(text, str) else "" for text in adata.var.get(schema.MARKER, ())]
+    labels = []
+    for name, channel, marker in zip_longest(map(str, adata.var_names), channels, markers, fillvalue=""):
+        cleaned = clean_marker(marker, channel)
+        labels.append(marker if name in (channel, cleaned, f"{cleaned}_{channel}") else name)
+    return labels
 
 
 def _inherited(files: list[FileRecord]) -> dict[str, str]:
@@ -213,17 +225,17 @@ def _inherited(files: list[FileRecord]) -> dict[str, str]:
     return {key: value for key, value in common if value and not _STALE.fullmatch(key)}
 
 
-def _spillover(adata: AnnData, files: list[FileRecord]) -> dict[str, str]:
+def _spillover(channels: list[str], files: list[FileRecord]) -> dict[str, str]:
     try:
         matrices = [file.spillover() for file in files]
     except InputError:
         return {}
     if not matrices or (matrix := matrices[0]) is None:
         return {}
-    if not all(map(matrix.equals, matrices)):
+    if not all(map(matrix.equals, matrices[1:])):
         logger.warning("The samples' spillover matrices differ. To keep them, put {sample} in the path.")
         return {}
-    complete = matrix.columns.isin(adata.var.get(schema.CHANNEL, adata.var_names)).all()
+    complete = set(matrix.columns) <= set(channels)
     return {"$SPILLOVER": spillover.format_spillover(matrix)} if complete else {}
 
 

@@ -1,6 +1,6 @@
 """Compensation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.parallel import map_threads, use_cores
+from cytokit._core.row_blocks import Rows, row_blocks
 from cytokit.io._channels import is_compensated, is_mass
 from cytokit.io._records import FileRecord, records_by_sample
 from cytokit.io._spillover import read_spillover
@@ -62,18 +63,21 @@ def compensate(
     """
     adata = adata.copy() if copy else adata
     matrices = sample_matrices(adata, spillover)
-    rows_of = adapter.group_rows(adapter.samples(adata))
-    inverses: dict[int, _Inverse | None] = {}
+    inverses: dict[Hashable, _Inverse | None] = {}
+    work: dict[str, _Inverse] = {}
     for sample, matrix in matrices.items():
-        if id(matrix) not in inverses:
-            inverses[id(matrix)] = _invert(adata, matrix, sample)
-    work = {sample: inverse for sample in rows_of if (inverse := inverses[id(matrices[sample])])}
+        if matrix is not None:
+            key = matrix.to_numpy().tobytes(), *matrix.columns.tolist()
+            if key not in inverses:
+                inverses[key] = _invert(adata, matrix, sample)
+            if inverse := inverses[key]:
+                work[sample] = inverse
 
     source = layers.input_layer(adata, schema.COMPENSATED, layer)
     values = adapter.matrix(adata, source)
     out = np.empty(adata.shape, np.float32) if work else values
 
-    def fill(task: tuple[str, np.ndarray | slice]) -> None:
+    def fill(task: tuple[str, Rows]) -> None:
         sample, rows = task
         block = values[rows].astype(np.float32)
         if sample in work:
@@ -84,12 +88,12 @@ def compensate(
     with use_cores(n_jobs):
         if work:
             with thread_pools().limit(limits=1):
-                map_threads(
-                    fill, [(sample, part) for sample, rows in rows_of.items() for part in _blocks(rows)]
-                )
+                map_threads(fill, row_blocks(adapter.samples(adata), _BLOCK))
         layers.write_layer(adata, schema.COMPENSATED, out)
     origin = "each file's own matrix" if spillover is None else "the given matrix"
-    wrote = f"{len(work)} of {len(rows_of)} samples by {origin}" if work else "there was no spillover to undo"
+    wrote = (
+        f"{len(work)} of {len(matrices)} samples by {origin}" if work else "there was no spillover to undo"
+    )
     provenance.record(
         adata,
         "compensate",
@@ -120,8 +124,8 @@ def sample_matrices(adata: AnnData, spillover: Spillover | None) -> dict[str, pd
     """Give each sample's matrix, ``None`` if it needs none, or raise one error for all that lack theirs."""
     records = records_by_sample(adata)
     if spillover is not None and not isinstance(spillover, Mapping):
-        return dict.fromkeys(records, _read(spillover))
-    given = {str(sample): _read(table) for sample, table in (spillover or {}).items()}
+        return dict.fromkeys(records, read_spillover(spillover))
+    given = {str(sample): read_spillover(table) for sample, table in (spillover or {}).items()}
     if unknown := given.keys() - records.keys():
         raise missing("sample", min(unknown), records)
     exported = came_compensated(adata)
@@ -148,12 +152,6 @@ def sample_matrices(adata: AnnData, spillover: Spillover | None) -> dict[str, pd
     return matrices
 
 
-def _read(table: Table) -> pd.DataFrame:
-    if isinstance(table, np.ndarray | list):
-        raise InputError("A spillover matrix needs its detectors' names. Give a DataFrame or a file.")
-    return read_spillover(table)
-
-
 def _own_matrix(files: Sequence[FileRecord]) -> pd.DataFrame | None:
     if all(file.written_layer() != schema.RAW for file in files):
         return None
@@ -175,10 +173,8 @@ def _foreign_matrix(adata: AnnData, n_samples: int) -> pd.DataFrame | None:
     return None
 
 
-def _invert(adata: AnnData, matrix: pd.DataFrame | None, sample: str) -> _Inverse | None:
+def _invert(adata: AnnData, matrix: pd.DataFrame, sample: str) -> _Inverse | None:
     """Match a matrix to the channels and invert it. Gives ``None`` if it changes nothing."""
-    if matrix is None:
-        return None
     spill, columns = matrix.to_numpy(), detector_columns(adata, matrix.columns.tolist())
     differs = spill != np.eye(len(spill))
     involved = differs.any(axis=0) | differs.any(axis=1)
@@ -201,12 +197,6 @@ def _invert(adata: AnnData, matrix: pd.DataFrame | None, sample: str) -> _Invers
     columns = columns[kept]
     adjacent = columns[-1] - columns[0] == len(columns) - 1  # numpy copies a slice far faster
     return slice(columns[0], columns[-1] + 1) if adjacent else columns, np.linalg.inv(spill)
-
-
-def _blocks(rows: np.ndarray | slice) -> list[np.ndarray | slice]:
-    if isinstance(rows, slice):
-        return [slice(at, min(at + _BLOCK, rows.stop)) for at in range(rows.start, rows.stop, _BLOCK)]
-    return [rows[at : at + _BLOCK] for at in range(0, len(rows), _BLOCK)]
 
 
 def _given(

@@ -12,9 +12,10 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
+from cytokit._core.parallel import map_threads
 from cytokit.io._channels import AUTOFLUORESCENCE, KIND, describe_channels
 from cytokit.io._plan import plan_study
-from cytokit.io._records import records_by_sample
+from cytokit.io._records import FileRecord, records_by_sample
 from cytokit.io._sheet import Study
 from cytokit.methods.spillover import Control, background, dye_signal
 from cytokit.pp._measurements import detectors as channel_names
@@ -66,7 +67,7 @@ def estimate_spillover(
     others = [sample for sample in tubes.stained if sample not in own]
     free = [at for at in range(len(tubes.detectors)) if at not in own.values()]
     if others:
-        signals = np.array([tubes.signal(sample) for sample in others])
+        signals = np.array(map_threads(tubes.signal, others))
         shares = signals[:, free] / signals.max(axis=1, keepdims=True)
         rows, columns = linear_sum_assignment(np.log(shares.clip(1e-6)), maximize=True)
         own |= {others[row]: free[column] for row, column in zip(rows, columns, strict=True)}
@@ -77,7 +78,7 @@ def estimate_spillover(
             )
     order = sorted(own, key=own.__getitem__)
     columns = [own[sample] for sample in order]
-    signals = np.array([tubes.signal(sample, own[sample])[columns] for sample in order])
+    signals = np.array(map_threads(lambda sample: tubes.signal(sample, own[sample])[columns], order))
     names = [tubes.detectors[at] for at in columns]
     logger.info("estimate_spillover: %s", ", ".join(map("{} from {}".format, names, order)))
     return pd.DataFrame(signals / np.diag(signals)[:, None], names, names)
@@ -115,7 +116,7 @@ def estimate_spectra(
     if unknown := (names or {}).keys() - tubes.stained.keys():
         raise missing("stained control", min(unknown), tubes.stained)
     dyes = [(names or {}).get(name) or re.sub(r"[ _]*\((Beads|Cells)\)$", "", name) for name in tubes.stained]
-    signals = [tubes.signal(sample) for sample in tubes.stained]
+    signals = map_threads(tubes.signal, tubes.stained)
     if autofluorescence:
         if tubes.unstained is None:
             raise InputError(
@@ -147,7 +148,8 @@ class _Tubes:
         }
         if unstained is not None and unstained not in self.stained:
             raise missing("sample", unstained, self.stained)
-        blanks = [sample for sample in self.stained if _is_unstained(cells, sample)]
+        records = records_by_sample(cells)
+        blanks = [sample for sample in self.stained if _is_unstained(sample, records[sample])]
         if unstained is None and len(blanks) > 1:
             raise InputError(f"{listing(blanks)} are all unstained. Choose one with unstained=.")
         chosen = unstained or next(iter(blanks), None)
@@ -169,7 +171,7 @@ class _Tubes:
             raise InputError(f"Cannot use the control {sample!r}: {error}.") from None
 
 
-def _is_unstained(cells: AnnData, sample: str) -> bool:
-    keywords = [json.loads(record.keywords) for record in records_by_sample(cells)[sample]]
+def _is_unstained(sample: str, files: list[FileRecord]) -> bool:
+    keywords = [json.loads(record.keywords) for record in files]
     tubes = [entries.get(key, "") for entries in keywords for key in ("TUBE NAME", "TUBENAME")]
     return any(map(_UNSTAINED.search, [sample, *tubes]))

@@ -12,12 +12,13 @@ from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError, listing
 from cytokit._core.log import logger, progress
 from cytokit._core.parallel import map_threads, use_cores
-from cytokit.get._gate_values import AxisReader, Rows, sample_blocks
+from cytokit._core.row_blocks import Rows, row_blocks
+from cytokit.get._gate_values import AxisReader
 from cytokit.methods.gates import GateTree
 from cytokit.methods.gates.logic import Name
 from cytokit.methods.gates.membership import deepest, memberships, pack, tally
 from cytokit.methods.gates.shapes import Path
-from cytokit.tl._gate_samples import ONE_SAMPLE, for_study, plan
+from cytokit.tl._gate_samples import ONE_SAMPLE, for_study, group_leaders, plan
 
 
 def gate(
@@ -70,14 +71,17 @@ def gate(
     adata = adata.copy() if copy else adata
     reader, paths = AxisReader(adata), gates.paths
     choices = [paths] if populations is None else _chosen_layers(gates, populations)
-    blocks = sample_blocks(adata, adapter.mask_rows(adata, mask_obs))
     tree, matches = for_study(gates, reader, sample_map)
-    plans = {sample: plan(tree, reader, sample) for sample in dict(blocks)}
-    if ungated := [sample for sample, own in plans.items() if not own]:
-        if len(ungated) == len(plans):
+    samples, chosen = adapter.samples(adata), adapter.mask_rows(adata, mask_obs)
+    leaders = group_leaders(tree, reader, adapter.group_rows(samples[chosen]))
+    plans = {leader: plan(tree, reader, leader) for leader in dict.fromkeys(leaders.values())}
+    if ungated := [sample for sample, leader in leaders.items() if not plans[leader]]:
+        if len(ungated) == len(leaders):
             raise InputError(f"The workspace has no gates for {listing(ungated)}. {ONE_SAMPLE}")
         logger.warning("The workspace has no gates for %s, whose labels are missing.", listing(ungated))
 
+    groups = pd.Categorical([leaders.get(sample) for sample in samples.categories]).take(samples.codes)
+    blocks = row_blocks(groups, reader.block_size, chosen)
     packed = np.zeros((adata.n_obs, len(paths) // 8 + 1), np.uint8)
     winners = np.full((len(choices), adata.n_obs), -1, np.int32)
 

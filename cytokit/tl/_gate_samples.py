@@ -1,7 +1,7 @@
 """Which gates hold in each sample of a study."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -49,6 +49,15 @@ def for_study(
     if unmatched:
         _use_common_gates(gates, tree, reader, unmatched)
     return tree, matches
+
+
+def group_leaders(tree: GateTree, reader: AxisReader, samples: Iterable[str]) -> dict[str, str]:
+    """Name for each sample the first that is gated just as it is, so that small ones can go together."""
+    first: dict[Hashable, str] = {}
+    return {
+        sample: first.setdefault((reader.state(sample), *tree.adjustments.get(sample, {}).items()), sample)
+        for sample in samples
+    }
 
 
 def plan(tree: GateTree, reader: AxisReader, sample: str) -> dict[Path, Gate]:

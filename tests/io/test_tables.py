@@ -116,6 +116,12 @@ def test_a_point_between_semicolons_is_not_guessed(tmp_path):
         require_numbers(read_table(path)["cofactor"])
 
 
+@pytest.mark.parametrize("read", [ck.io.read_spillover, ck.io.read_marker_table, ck.io.read_cells])
+def test_a_table_needs_named_columns(read):
+    with pytest.raises(ck.InputError, match="a file or a DataFrame"):
+        read(np.eye(3))
+
+
 def test_levels_that_look_alike_are_one():
     typed = ["Naïve", "Nai\u0308ve", "naïve", "Naïve."]
     cells = ck.io.read_cells(pd.DataFrame({"label": typed, "CD3": [1.5, 2, 3, 4]}))

@@ -109,6 +109,9 @@ def test_values_changed_elsewhere_have_no_inverse(cells):
     cells.X = cells.X - cells.X.mean(axis=0)
     with pytest.raises(ck.InputError, match="layer="):
         ck.get.linear(cells)
+    cells.layers["centred"] = cells.X
+    with pytest.raises(ck.InputError, match="no record of the scale"):
+        ck.get.linear(cells, layer="centred")
 
 
 @pytest.mark.parametrize(

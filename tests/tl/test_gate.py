@@ -5,6 +5,7 @@ import pytest
 
 import cytokit as ck
 from cytokit.methods import gates as g
+from tests.fcs_files import SPILL, events, write_flow
 from tests.planted import planted_cells
 
 
@@ -168,3 +169,16 @@ def test_gates_on_raw_values_refuse_cells_that_have_lost_them(mouse):
     del mouse.layers["raw"]
     with pytest.raises(ck.InputError, match=r"layers\['raw'\] is gone"):
         ck.tl.gate(mouse, g.GateTree({("T",): g.Range(g.Axis("CD3"), 1000)}))
+
+
+def test_samples_go_together_only_if_their_matrices_and_gates_agree(tmp_path):
+    values = events(400)
+    for name, spill in zip("abcd", [SPILL, np.eye(3), SPILL, SPILL], strict=True):
+        write_flow(tmp_path / f"{name}.fcs", values, spill=spill)
+    tree = g.GateTree()
+    tree.add("bright", g.Range(g.Axis("PE-A"), 300))
+    tree.adjust("bright", "d", g.Range(g.Axis("PE-A"), 900))
+    cells = ck.tl.gate(ck.io.read_study(tmp_path), tree, copy=True)
+    pe = (values[:, 1:4] @ np.linalg.inv(SPILL))[:, 1]
+    expected = np.r_[pe >= 300, values[:, 2] >= 300, pe >= 300, pe >= 900]
+    np.testing.assert_array_equal(ck.get.gate_mask(cells, "bright"), expected)

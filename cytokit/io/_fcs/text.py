@@ -25,8 +25,9 @@ def parse_text(segment: bytes) -> dict[str, str]:
 
 def format_text(keywords: Mapping[str, str]) -> bytes:
     """Join keywords with a delimiter that none of them holds: readers disagree about escaped ones."""
-    fields = [_CONTROL.sub(" ", field) or " " for pair in keywords.items() for field in pair]
-    delimiter = "\f" if any("|" in field for field in fields) else "|"
+    fields = [field or " " for pair in keywords.items() for field in pair]
+    fields = [field if field.isprintable() else _CONTROL.sub(" ", field) for field in fields]
+    delimiter = "\f" if "|" in "".join(fields) else "|"
     return delimiter.join(["", *fields, ""]).encode(errors="replace")
 
 

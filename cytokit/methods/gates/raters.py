@@ -42,9 +42,8 @@ class Votes:
             winner, top = np.where(support > top, vote, winner), np.maximum(top, support)
         share = top / len(votes)
         undecided = tied | (share < min_share) | (winner == len(self.names))
-        return pd.Categorical.from_codes(np.where(undecided, -1, winner), self.names), share.astype(
-            np.float32
-        )
+        labels = pd.Categorical.from_codes(np.where(undecided, -1, winner), self.names)
+        return labels, share.astype(np.float32)
 
 
 @dataclass(frozen=True, repr=False)

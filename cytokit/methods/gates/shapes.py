@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -146,14 +147,14 @@ class Polygon(Shape):
             raise InputError("A polygon's resolution runs from 2 to 65,536, and needs a scale on each axis.")
         settle(self, x=x, y=y, vertices=vertices, axes=(x, y))
 
-    @property
+    @cached_property
     def places(self) -> np.ndarray:
         """The vertices on the scales."""
         xs, ys = np.transpose(self.vertices)
         return np.column_stack([self.x.as_places(xs), self.y.as_places(ys)])
 
     def contains(self, cells: Cells) -> np.ndarray:
-        points, vertices = list(map(cells.values, self.axes)), self.places
+        points, vertices = list(map(cells.values, self.axes)), self.places.copy()
         for at, axis in enumerate(self.axes):
             if self.resolution:
                 points[at], vertices[:, at] = _on_grid(axis, self.resolution, points[at], vertices[:, at])

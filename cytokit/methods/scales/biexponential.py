@@ -29,8 +29,10 @@ class Biexponential(Scale):
     max_value: float = 262144.000029
 
     def __post_init__(self) -> None:
-        if not (self.width <= -1 and self.max_value > 0 and 2 * self.positive > np.log10(-self.width)):
-            raise InputError(f"{self} needs a width of -1 or less, and room for it in the positive decades.")
+        if not (self.width <= -1 and self.max_value > 0 and np.log10(-self.width) / 2 < self.positive < 30):
+            raise InputError(
+                f"{self} needs a width of -1 or less, and room for it in under 30 positive decades."
+            )
 
     def forward(self, values: ArrayLike) -> np.ndarray:
         array, table = as_floats(values), _table(self)

@@ -31,13 +31,15 @@ class _Curve(NamedTuple):
     def distance(self, intensity: np.ndarray) -> np.ndarray:
         """Solve for z by Newton's method. The curve is convex, so from above it cannot overshoot."""
         with np.errstate(invalid="ignore", over="ignore"):
-            z = np.minimum(intensity / self.slope(np.zeros(())), np.log1p(intensity / self.up) / self.b)
+            linear = intensity / (self.up * self.b + self.down * self.d)
+            z = np.minimum(linear, np.log1p(intensity / self.up) / self.b)
             for _ in range(100):
-                step = np.nan_to_num((self.intensity(z) - intensity) / self.slope(z))
+                up, down = self.up * np.expm1(self.b * z), self.down * np.expm1(-self.d * z)
+                step = (up - down - intensity) / (self.b * (up + self.up) + self.d * (down + self.down))
                 z = z - step
-                if np.abs(step).max(initial=0) < 1e-9:  # the error is about the square of the last step
+                if not (np.abs(step) > 1e-9).any():  # the error is about the square of the last step
                     break
-        return z
+        return np.where(np.isinf(intensity), np.inf, z)
 
 
 @dataclass(frozen=True)
