@@ -1,4 +1,4 @@
-"""Plots, from the call to the finished PNG. Peers make the same table with pandas, and lay it out too."""
+"""Plots, from the call to the finished PNG. Peers make the same table with pandas."""
 
 from functools import lru_cache
 from importlib import import_module
@@ -74,7 +74,7 @@ def sklearn_confusion(cells):
     from sklearn.metrics import ConfusionMatrixDisplay
 
     truth, found = (cells.obs[key].cat.codes for key in ("label", "found"))
-    ConfusionMatrixDisplay.from_predictions(truth, found, normalize="true", include_values=False)
+    ConfusionMatrixDisplay.from_predictions(truth, found, normalize="true", values_format=".0%")
 
 
 def relabelled(size):
@@ -115,8 +115,8 @@ def distribution(name, draw, share=1):
 
 
 distribution("ridge", lambda table, **where: sns().kdeplot(table, hue="sample", gridsize=128, **where), 1 / 2)
-distribution("ecdf", lambda table, **where: sns().ecdfplot(table, hue="sample", **where))
-distribution("box", lambda table, **where: sns().boxplot(table, y="sample", showfliers=False, **where))
+distribution("ecdf", lambda table, **where: sns().ecdfplot(table, hue="sample", **where), 1 / 4)
+distribution("box", lambda table, **where: sns().boxplot(table, y="sample", showfliers=False, **where), 1 / 2)
 
 
 def shares(cells):
@@ -279,6 +279,7 @@ plot("batch_emd", corrected, ck.pl.batch_emd, sizes=SMALL)
 def cohort(size):
     """Phenotypes' shares in 200 subjects, whose survival follows one of them."""
     cells, rng = study(type(size)(size.cells * 4, 200), 4), np.random.default_rng(0)
+    del cells.obs["patient"]
     table = ck.tl.sample_features(cells)
     table.obs = table.obs.assign(
         time=rng.exponential(np.exp(-3 * table.X[:, 0])), event=rng.random(200) < 0.7

@@ -71,6 +71,7 @@ def embedding(
     table, weights = table.reset_index(drop=True).iloc[kept[shuffled]], weights[shuffled]
     positions = table.iloc[:, :2].to_numpy()
     areas = np.clip(30_000 / len(table), 0.5, 25) * weights / weights.mean()
+    shape = "o" if areas.max() > 10 else "8"  # a small octagon looks round, and is quicker to draw
 
     parts = {"": slice(None)} if groupby is None else table.groupby(groupby, observed=True).indices
     n_panels = len(names) * len(parts)
@@ -86,7 +87,7 @@ def embedding(
         tags = _tags(positions, table[name].array, list(legend or ()))
         for part, rows in parts.items():
             panel, own = next(unused), shades | {"c": shades["c"][rows]}
-            dots = panel.scatter(*positions[rows].T, areas[rows], lw=0, rasterized=True, **own)
+            dots = panel.scatter(*positions[rows].T, areas[rows], marker=shape, lw=0, rasterized=True, **own)
             bare(panel, name if groupby is None else f"{name}: {part}")
             for tag, place in tags.values():
                 paper = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}

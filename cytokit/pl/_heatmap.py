@@ -74,12 +74,9 @@ def heatmap(
     ax.set_xticks(range(n_markers), map(_style.literal, table.columns), rotation=90)
     ax.set_yticks(range(n_groups), map(_style.literal, names))
     ax.set_ylabel(_style.literal(groupby))
-    shares = ax.secondary_yaxis("right")
-    shares.set_yticks(
-        range(n_groups), [_percent(share) for share in _shares(adata, groupby, mask_obs)[names]]
-    )
-    for side in ax, shares:
-        _panels.frameless(side)
+    shares = _shares(adata, groupby, mask_obs)[names]
+    _keys.row_notes(ax, range(n_groups), map(_percent, shares))
+    _panels.frameless(ax)
     _keys.colour_bar(image, ax, _LEGENDS[scale])
     return ax
 

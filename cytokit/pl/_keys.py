@@ -1,6 +1,6 @@
 """What tells a reader what is what: legends, colour bars, and names beside points."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import ceil
 from typing import Any
 
@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.transforms import Bbox
+from matplotlib.transforms import Bbox, offset_copy
 
 from cytokit._core.colours import PALETTE
 from cytokit.pl import _panels, _style
@@ -73,6 +73,13 @@ def colour_bar(shades: ScalarMappable, ax: Axes | list[Axes], label: str = "", *
     bar.ax.tick_params(labelsize=8)
     bar.ax.spines[:].set_visible(False)
     return bar
+
+
+def row_notes(ax: Axes, heights: Iterable[float], notes: Iterable[str]) -> None:
+    """Write a note to the right of each row. The ticks of a second axis would cost several times as much."""
+    edge = offset_copy(ax.get_yaxis_transform(), _panels.figure_of(ax), x=4, units="points")
+    for height, note in zip(heights, notes, strict=True):
+        ax.text(1, height, note, transform=edge, va="center_baseline", size=9)
 
 
 def name_points(ax: Axes, points: np.ndarray, names: Sequence[str], size: float = 8) -> None:

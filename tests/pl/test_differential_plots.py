@@ -75,7 +75,7 @@ def test_state_heatmap_shows_the_values_that_were_tested(cells):
     np.testing.assert_allclose(
         np.ma.compress_cols(ax.collections[1].get_array()).T, (bulk - bulk.mean()) / bulk.std()
     )
-    assert bulk.columns[-1] == "CD14/VIVID" and words(ax.child_axes[0].get_yticklabels())[-1] == "***"
+    assert bulk.columns[-1] == "CD14/VIVID" and words(ax.texts)[-1] == "***"
 
 
 @pytest.mark.slow

@@ -94,13 +94,10 @@ def state_heatmap(
     ax.set_ylim(heights[-1] + 0.5, -0.5)
     ax.set_yticks(heights, map(_style.literal, names))
     ax.set_ylabel(_style.literal(shown["population"].iloc[0]) if one_population else "")
-    marks = ax.secondary_yaxis("right")
-    marks.set_yticks(heights, map(stars, shown["fdr"]), va="center_baseline")
-    marks.set_ylabel("FDR: * < 0.05, ** < 0.01, *** < 0.001", fontsize=8)
-    for side in ax, marks:
-        _panels.frameless(side, 8)
+    _keys.row_notes(ax, heights, map(stars, shown["fdr"]))
+    _panels.frameless(ax, 8)
     lineup.label(ax)
-    _keys.colour_bar(image, ax, f"{statistic}, z-score", extend="both")
+    _keys.colour_bar(image, ax, f"{statistic}, z-score\nFDR: * < 0.05, ** < 0.01, *** < 0.001", extend="both")
     return ax
 
 
