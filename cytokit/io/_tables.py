@@ -66,7 +66,7 @@ def table_path(source: object, what: str) -> Path:
     """Give the file of a table that is no DataFrame, or refuse what is neither."""
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
-        raise InputError(f"The {what} must be a file or a DataFrame with named columns, not {kind}.")
+        raise InputError(f"The {what} must be a file or a DataFrame, whose columns have names, not {kind}.")
     return Path(source).expanduser()
 
 
