@@ -158,8 +158,18 @@ def samples(adata: AnnData) -> pd.Categorical:
     return labels
 
 
+def run_starts(codes: np.ndarray) -> np.ndarray:
+    """Find the rows that differ from the row before. A sample's cells are mostly adjacent, so few do."""
+    return np.flatnonzero(np.append(len(codes) > 0, codes[1:] != codes[:-1]))
+
+
 def group_rows(labels: pd.Categorical) -> dict[str, np.ndarray | slice]:
     """Find the rows of each label that occurs. Adjacent rows come as a slice, which copies nothing."""
+    starts = run_starts(labels.codes)
+    if len(starts) <= len(labels.categories) and pd.Index(labels.codes[starts]).is_unique:  # one run each
+        names, codes = labels.categories.tolist(), labels.codes[starts].tolist()
+        runs = map(slice, starts.tolist(), [*starts[1:].tolist(), len(labels)])
+        return {names[code]: rows for code, rows in sorted(zip(codes, runs, strict=True)) if code >= 0}
     order = np.argsort(labels.codes, kind="stable")
     # In the codes' own type, or numpy would widen every one of them.
     numbers = np.arange(len(labels.categories) + 1, dtype=labels.codes.dtype)
@@ -183,21 +193,39 @@ def count_rows(rows: np.ndarray | slice) -> int:
     return rows.stop - rows.start if isinstance(rows, slice) else len(rows)
 
 
+class SampleRuns:
+    """The stretches of rows that share a sample's number, to check columns without looking up each row."""
+
+    def __init__(self, sample_of: np.ndarray) -> None:
+        starts = run_starts(sample_of)
+        self._lengths = np.diff(starts, append=len(sample_of))
+        numbers, first_runs, self._owners = np.unique(
+            sample_of[starts], return_index=True, return_inverse=True
+        )
+        self._firsts = starts[first_runs]
+        #: The samples that occur, and the first row of each. Negative numbers are no sample.
+        self.present, self.firsts = numbers[numbers >= 0], self._firsts[numbers >= 0]
+
+    def strays(self, column: pd.Series) -> np.ndarray:
+        """Mark the rows whose value is not that of their sample's first row."""
+        if column.dtype == "category":
+            values = column.array.codes
+        else:
+            plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+            values = column.to_numpy() if plain else pd.factorize(column)[0]
+        expected = values[self._firsts][self._owners].repeat(self._lengths)
+        if values.dtype.kind == "f":
+            return (values != expected) & ~(np.isnan(values) & np.isnan(expected))
+        return values != expected
+
+
 def sample_table(adata: AnnData) -> pd.DataFrame:
     """Tabulate, with a row per sample, the ``obs`` columns that are constant within every sample."""
     labels = samples(adata)
-    present, first = np.unique(labels.codes, return_index=True)
-    first_of_sample = np.zeros(len(labels.categories), int)
-    first_of_sample[present] = first
-    peers = first_of_sample[labels.codes]
-
-    def is_constant(values: pd.Series) -> bool:
-        codes = values.cat.codes.to_numpy() if values.dtype == "category" else pd.factorize(values)[0]
-        return np.array_equal(codes, codes[peers])
-
+    runs = SampleRuns(labels.codes)
     names = [name for name in adata.obs if name != schema.SAMPLE and not schema.is_reserved(str(name))]
-    table = adata.obs.iloc[first][[name for name in names if is_constant(adata.obs[name])]]
-    return table.set_axis(pd.Index(labels.categories[present], name=schema.SAMPLE))
+    table = adata.obs.iloc[runs.firsts][[name for name in names if not runs.strays(adata.obs[name]).any()]]
+    return table.set_axis(pd.Index(labels.categories[runs.present], name=schema.SAMPLE))
 
 
 def _gather(values: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray) -> np.ndarray:

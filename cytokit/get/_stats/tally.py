@@ -12,7 +12,7 @@ from anndata import AnnData
 from cytokit._core import adapter, schema
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
-from cytokit.methods.blocks.groups import group_means, group_quantiles
+from cytokit.methods.blocks.groups import group_means, group_quantiles, group_sizes
 from cytokit.methods.stats.spread import group_deviations
 
 #: A population's name, a column and a name, or the name of a boolean column.
@@ -91,16 +91,12 @@ class Tally:
 
     def sheet(self, columns: Sequence[str]) -> pd.DataFrame:
         """Tabulate ``obs`` columns by sample, and refuse one that varies within a sample."""
-        table, one_row = {}, np.empty(len(self.samples), np.intp)
+        table, runs = {}, adapter.SampleRuns(self.sample_of)
         for name in columns:
             column = adapter.column(self.adata, name)
-            codes = column.array.codes if column.dtype == "category" else pd.factorize(column)[0]
-            rows = _run_starts(self.sample_of, codes)
-            sample_of = self.sample_of[rows]
-            one_row[sample_of] = rows
-            table[name] = column.array[one_row]
-            if (differs := codes[rows] != codes[one_row][sample_of]).any():
-                mixed = np.unique(sample_of[differs])
+            table[name] = column.array[runs.firsts]
+            if (strays := runs.strays(column) & (self.sample_of >= 0)).any():
+                mixed = np.unique(self.sample_of[strays])
                 raise InputError(
                     f"Column {name!r} varies within sample {listing(self.samples[mixed], 6)}: the first has "
                     f"{listing(column[self.sample_of == mixed[0]].unique(), 6)}. It must have one value per "
@@ -141,7 +137,7 @@ def tally(
     if mask_obs is not None:
         rows, sample_of = adapter.mask_rows(adata, mask_obs), np.full_like(sample_of, -1)
         sample_of[rows] = samples.codes[rows]
-    present = np.bincount(sample_of[_run_starts(sample_of)], minlength=len(samples.categories)) > 0
+    present = group_sizes(sample_of[adapter.run_starts(sample_of)], len(samples.categories)) > 0
     if not present.any():
         raise InputError("There are no cells to count. Check mask_obs and the filters before this step.")
     if not present.all():
@@ -156,16 +152,6 @@ def tally(
         raise InputError(f"No cell{among} has a label in {groupby!r}. Label them first.")
     names = samples.categories[present].rename(schema.SAMPLE)
     return Tally(adata, names, labels.categories.rename("population"), sample_of, labels.codes, in_parent)
-
-
-def _run_starts(sample_of: np.ndarray, *others: np.ndarray) -> np.ndarray:
-    """Find the used rows that differ from the row before. A sample's cells are mostly adjacent, so few do."""
-    changed = np.zeros(len(sample_of), bool)
-    changed[:1] = True
-    for codes in sample_of, *others:
-        changed[1:] |= codes[1:] != codes[:-1]
-    rows = np.flatnonzero(changed)
-    return rows[sample_of[rows] >= 0]
 
 
 def _labels(adata: AnnData, groupby: str | pd.Categorical | None) -> pd.Categorical:
