@@ -118,6 +118,8 @@ def test_features_honour_supercells_and_carry_over_to_new_samples(method, tmp_pa
 
 def test_labels_give_the_frequencies_and_medians_of_pandas():
     cells = planted_cells()
+    cells = cells[np.random.default_rng(0).permutation(cells.n_obs)].copy()
+    cells.obs["truth"] = cells.obs["truth"].where(np.arange(cells.n_obs) % 7 > 0)
     found = ck.tl.sample_features(cells, "medians", groupby="truth").to_df()
     expected = cells.to_df().groupby([cells.obs["sample"], cells.obs["truth"]], observed=True).median()
     assert_allclose(found["Mono/DC: median CD14/VIVID"], expected["CD14/VIVID"][:, "Mono/DC"])

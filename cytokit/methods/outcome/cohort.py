@@ -45,10 +45,12 @@ class Cohort:
     markers: pd.Index
     type_markers: pd.Index
     labels: pd.Index | None = None  # the names in `Tube.labels`
+    #: If all cells are in memory: those, and the position of each one's sample among the sources.
+    together: tuple[Tube, np.ndarray] | None = None
 
     def subset(self, samples: Iterable[str]) -> Self:
         """Keep some samples."""
-        return replace(self, sources={name: self.sources[name] for name in samples})
+        return replace(self, sources={name: self.sources[name] for name in samples}, together=None)
 
     def map(self, function: Callable[[Tube], R], title: str) -> dict[str, R]:
         """Apply a function to every sample."""

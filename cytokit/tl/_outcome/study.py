@@ -66,7 +66,8 @@ def is_table(data: Data) -> bool:
     """Tell a table with a row per sample from cells."""
     if not isinstance(data, AnnData) or schema.ROLE in data.var or schema.SUPERCELL_SIZE in data.obs:
         return False
-    return schema.SAMPLE not in data.obs or data.obs[schema.SAMPLE].is_unique
+    names = data.obs.get(schema.SAMPLE)
+    return names is None or (names.iloc[:1000].is_unique and names.is_unique)  # cells repeat a name early
 
 
 def open_study(
@@ -102,8 +103,13 @@ def _open_cells(adata: AnnData, reading: CohortReading, mask_obs: adapter.Mask) 
     for name, rows in cells.by_sample.items():
         parts = cells.values[rows], cells.weights[rows], None if labels is None else labels[rows]
         sources[name] = Source(partial(Tube, name, *parts), adapter.count_rows(rows))
-    per_cell = tuple(adata.obs.columns.difference([*sheet, schema.SAMPLE]))
-    return Opened(_cohort(sources, adata, cells, labels), sheet.loc[list(sources)], reading, cells, per_cell)
+    cohort = _cohort(sources, adata, cells, labels)
+    if labels is not None:
+        positions = pd.Index(list(sources)).get_indexer(cells.samples.categories)
+        everything = Tube("", cells.values, cells.weights, labels)
+        cohort = replace(cohort, together=(everything, positions.take(cells.samples.codes)))
+    per_cell = tuple(name for name in adata.obs if name not in sheet and name != schema.SAMPLE)
+    return Opened(cohort, sheet.loc[list(sources)], reading, cells, per_cell)
 
 
 def _open_table(table: AnnData, reading: CohortReading, mask_obs: adapter.Mask) -> Opened:

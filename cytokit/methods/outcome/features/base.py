@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from cytokit._core.errors import InputError, missing
 from cytokit._core.method import Method
-from cytokit.methods.blocks.groups import group_quantiles, group_sizes
+from cytokit.methods.blocks.groups import group_quantiles
 from cytokit.methods.outcome.cohort import Cohort, Tube
 from cytokit.methods.outcome.table import FREQUENCY
 
@@ -27,6 +28,8 @@ class Features(Method):
 
     #: Whether state markers define populations too, unless the user has chosen.
     splits_on_state: ClassVar[bool] = False
+    #: Whether a cell's population is only looked up, so that samples in memory are best measured at once.
+    looks_up: ClassVar[bool] = False
 
     on: Sequence[str] | None = None
     medians: bool = False
@@ -62,16 +65,17 @@ class Features(Method):
         """Name what is measured in each population."""
         return [FREQUENCY, *(f"median {marker}" for marker in self.markers_ if self.medians)]
 
-    def transform(
-        self, cohort: Cohort, wanted: np.ndarray | None = None
-    ) -> tuple[tuple[np.ndarray, ...], tuple[float, ...]]:
-        """Give every sample's features, all or those numbered in ``wanted``, and its number of cells."""
+    def transform(self, cohort: Cohort, wanted: np.ndarray | None = None) -> tuple[Any, ArrayLike]:
+        """Give each sample's row of features, all or those numbered in ``wanted``, and its cell count."""
         n_features = len(self.statistics) * len(self.populations) if wanted is None else len(wanted)
         if n_features * len(cohort.sources) > MAX_VALUES:
             raise InputError(
                 f"{n_features:,} features of {len(cohort.sources):,} samples are past the limit of "
                 f"{MAX_VALUES:,} values. Use fewer markers or populations, or no medians."
             )
+        if self.looks_up and cohort.together:
+            table, sizes = self._measure_samples(*cohort.together, len(cohort.sources))
+            return table if wanted is None else table[:, wanted], sizes
         measure = self.measure if wanted is None else partial(self.measure_some, wanted)
         results = cohort.map(lambda tube: (measure(tube), tube.weights.sum()), "Measuring features")
         rows, n_cells = zip(*results.values(), strict=True)
@@ -79,11 +83,7 @@ class Features(Method):
 
     def measure(self, tube: Tube) -> np.ndarray:
         """Give one sample's features: each statistic in turn, for every population."""
-        groups, n_groups = self._assign(tube), len(self.populations)
-        rows = [group_sizes(groups, n_groups, tube.weights) / tube.weights.sum()]
-        if self.medians:
-            rows += list(group_quantiles(tube.values, groups, n_groups, 0.5, tube.weights).T)
-        return np.concatenate(rows, dtype=np.float32)
+        return self._measure_samples(tube, np.zeros(len(tube.values), np.intp), 1)[0][0]
 
     def measure_some(self, wanted: np.ndarray, tube: Tube) -> np.ndarray:
         """Give some of one sample's features."""
@@ -92,6 +92,22 @@ class Features(Method):
     def members(self, population: int, tube: Tube) -> np.ndarray:
         """Mark a sample's cells that belong to a population."""
         return self._assign(tube) == population
+
+    def _measure_samples(
+        self, cells: Tube, sample_of: np.ndarray, n_samples: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give samples x features, and each sample's number of cells, for the cells of several samples."""
+        width = len(self.populations) + 1  # cells of no population come first
+        groups = self._assign(cells)
+        slots = sample_of * width + 1 + groups
+        sizes = np.bincount(slots, cells.weights, n_samples * width).reshape(n_samples, 1, width)
+        n_cells = sizes.sum(axis=(1, 2))
+        rows = [sizes / n_cells[:, None, None]] if FREQUENCY in self.statistics else []
+        if self.medians:
+            slots[groups < 0] = -1
+            medians = group_quantiles(cells.values, slots, sizes.size, 0.5, cells.weights)
+            rows.append(medians.reshape(n_samples, width, -1).mT)
+        return np.concatenate(rows, axis=1, dtype=np.float32)[..., 1:].reshape(n_samples, -1), n_cells
 
     def _fit(self, cohort: Cohort) -> Sequence[str] | pd.Index:
         """Learn the populations, and return their names."""

@@ -26,6 +26,7 @@ class Frequencies(Features):
     """
 
     name = "frequencies"
+    looks_up = True
 
     groupby: str = "cluster"
 
@@ -59,9 +60,6 @@ class Medians(Frequencies):
     @property
     def statistics(self) -> list[str]:
         return super().statistics[1:]
-
-    def measure(self, tube: Tube) -> np.ndarray:
-        return super().measure(tube)[len(self.populations) :]
 
 
 @dataclass(kw_only=True)
