@@ -10,12 +10,12 @@ def group_deviations(
     values: np.ndarray, groups: np.ndarray, weights: np.ndarray, means: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
     """Give each column's SD by group, from the groups' ``means`` and ``sizes``. One cell has NaN."""
-    inputs = frozen(values), frozen(groups, np.int32), frozen(weights, np.float64)
-    means = frozen(means, np.float64)
+    values, groups = frozen(values), frozen(groups, np.int32)
+    weights, means = frozen(weights, np.float64), frozen(means, np.float64)
 
     def add_up(rows: slice) -> np.ndarray:
         squares = np.zeros(means.shape)
-        _add_squares(*(part[rows] for part in inputs), means, squares)
+        _add_squares(values[rows], groups[rows], weights[rows], means, squares)
         return squares
 
     squares = sum(map_chunks(add_up, len(values), max(1 << 18, 32 * len(means))))

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from cytokit._core.errors import InputError, missing
 from cytokit._core.method import Method
@@ -65,7 +64,7 @@ class Features(Method):
         """Name what is measured in each population."""
         return [FREQUENCY, *(f"median {marker}" for marker in self.markers_ if self.medians)]
 
-    def transform(self, cohort: Cohort, wanted: np.ndarray | None = None) -> tuple[Any, ArrayLike]:
+    def transform(self, cohort: Cohort, wanted: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
         """Give each sample's row of features, all or those numbered in ``wanted``, and its cell count."""
         n_features = len(self.statistics) * len(self.populations) if wanted is None else len(wanted)
         if n_features * len(cohort.sources) > MAX_VALUES:
@@ -79,7 +78,7 @@ class Features(Method):
         measure = self.measure if wanted is None else partial(self.measure_some, wanted)
         results = cohort.map(lambda tube: (measure(tube), tube.weights.sum()), "Measuring features")
         rows, n_cells = zip(*results.values(), strict=True)
-        return rows, n_cells
+        return rows, np.array(n_cells)
 
     def measure(self, tube: Tube) -> np.ndarray:
         """Give one sample's features: each statistic in turn, for every population."""
