@@ -77,7 +77,8 @@ def fill_layer(adata: AnnData, layer: str, fill: Callable[[slice, np.ndarray], N
         if x is not values:
             x[rows] = values[rows]
 
-    map_chunks(fill_both, len(values), 8192)
+    # Chunks span several huge pages, so that threads seldom wait for the same one.
+    map_chunks(fill_both, len(values), 65_536)
     _keep(adata, layer, values)
     adata.X = x
 

@@ -106,7 +106,7 @@ def linear(adata: AnnData, *, layer: str | None = None) -> pd.DataFrame:
         for at, scale in others.items():
             out[rows, at] = scale.inverse(block[:, at]) if scale else block[:, at]
 
-    map_chunks(fill, adata.n_obs, 2048)
+    map_chunks(fill, adata.n_obs, 8192)
     return pd.DataFrame(out, adata.obs_names, adata.var_names, copy=False)
 
 

@@ -14,7 +14,7 @@ from cytokit._core.errors import InputError
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_threads, use_cores
 from cytokit.io._panel import COFACTOR
-from cytokit.methods.scales import Arcsinh, Biexponential, Logicle, Scale
+from cytokit.methods.scales import Arcsinh, Biexponential, LayerScale, Logicle
 from cytokit.pp._measurements import (
     default_cofactor,
     intensity_columns,
@@ -189,7 +189,7 @@ class _Step:
     def __init__(
         self,
         adata: AnnData,
-        kind: type[Scale],
+        kind: type[LayerScale],
         markers: Markers,
         layer: str | None,
         n_jobs: int | None,
@@ -233,7 +233,7 @@ class _Step:
     def finish(self, **parameters: np.ndarray) -> AnnData | None:
         adata, kind = self.adata, self.kind
         names = adata.var_names[self.columns].tolist()
-        scales: list[Scale | None] = [None] * adata.n_vars
+        scales: list[LayerScale | None] = [None] * adata.n_vars
         for at, column in enumerate(self.columns):
             try:
                 scales[column] = kind(**{key: float(values[at]) for key, values in parameters.items()})

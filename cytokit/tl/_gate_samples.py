@@ -10,7 +10,7 @@ from cytokit._core.log import logger
 from cytokit.get._gate_values import AxisReader
 from cytokit.methods.gates import Axis, Gate, GateTree
 from cytokit.methods.gates.logic import shapes
-from cytokit.methods.gates.matching import SourceFile, match_file
+from cytokit.methods.gates.matching import SourceFile, file_matcher
 from cytokit.methods.gates.membership import in_dependency_order
 from cytokit.methods.gates.shapes import Path
 
@@ -30,12 +30,13 @@ def for_study(
     if unknown := set(given.values()) - known.keys():
         raise missing("sample in the gates called", min(unknown), known)
     tree, matches, unmatched = GateTree(dict(gates.gates)), {}, []
+    match = file_matcher(known)
     for sample, records in reader.records.items():
         if sample in given or (sample in known and sample not in gates.files):
             found = {given.get(sample, sample)}
         else:
             files = [(PurePath(record.file).name, json.loads(record.keywords)) for record in records if known]
-            found = {match_file(known, sample, *file) or "" for file in files or [("", {})]}
+            found = {match(sample, *file) or "" for file in files or [("", {})]}
         name, *others = sorted(found, reverse=True)
         if any(gates.gates_of(other) != gates.gates_of(name) for other in others):
             raise InputError(

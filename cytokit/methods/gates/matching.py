@@ -1,7 +1,7 @@
 """Finding a study's files among those that gates were drawn on."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -51,6 +51,27 @@ def match_file(
             f"Sample {sample!r} could be any of {listing(best)} in the gates. Say which with sample_map=."
         )
     return best[0] if best else None
+
+
+def file_matcher(known: Mapping[str, SourceFile]) -> Callable[[str, str, Mapping[str, str]], str | None]:
+    """Prepare `match_file` for many files, each of which then meets only the samples that it might be."""
+    index: dict[str, list[str]] = {}
+    for name, source in known.items():
+        for clue in _clues(source.stems, source.keywords):
+            index.setdefault(clue, []).append(name)
+
+    def match(sample: str, file: str, keywords: Mapping[str, str]) -> str | None:
+        names = {
+            name for clue in _clues({_stem(file), _stem(sample)}, keywords) for name in index.get(clue, ())
+        }
+        return match_file({name: known[name] for name in sorted(names)}, sample, file, keywords)
+
+    return match
+
+
+def _clues(stems: set[str], keywords: Mapping[str, str]) -> set[str]:
+    """List names and keywords, of which a match shares at least one."""
+    return stems | {value for key in ("$BTIM", *_IDENTITY) if (value := keywords.get(key, "").strip())}
 
 
 def _stem(name: str) -> str:

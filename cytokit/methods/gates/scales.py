@@ -1,26 +1,18 @@
 """The scales of Gating-ML 2.0 that only gates need. On each, ``t`` is at 1."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cytokit._core.errors import InputError
-from cytokit.methods.scales.base import BlockFunction, Scale, as_floats
+from cytokit.methods.scales.base import Scale, as_floats
 
 LN10 = float(np.log(10))
 
 
-class _GateScale(Scale):
-    @classmethod
-    def for_columns(cls, scales: Sequence[Self | None]) -> BlockFunction:
-        raise NotImplementedError("Gates scale one axis at a time; no layer is put on this scale.")
-
-
 @dataclass(frozen=True)
-class Linear(_GateScale):
+class Linear(Scale):
     """A straight scale on which ``-a`` is at 0."""
 
     name = "linear"
@@ -40,7 +32,7 @@ class Linear(_GateScale):
 
 
 @dataclass(frozen=True)
-class Log(_GateScale):
+class Log(Scale):
     """A logarithmic scale of ``m`` decades. Values of zero or less lie infinitely far below it."""
 
     name = "log"
@@ -61,7 +53,7 @@ class Log(_GateScale):
 
 
 @dataclass(frozen=True)
-class Fasinh(_GateScale):
+class Fasinh(Scale):
     """The inverse hyperbolic sine, over ``m`` decades above zero and ``a`` below."""
 
     name = "fasinh"
@@ -86,7 +78,7 @@ class Fasinh(_GateScale):
 
 
 @dataclass(frozen=True)
-class Hyperlog(_GateScale):
+class Hyperlog(Scale):
     """The inverse of an exponential plus a line, with the parameters of `Logicle`."""
 
     name = "hyperlog"

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytokit._core.errors import InputError
-from cytokit.methods.scales.base import BlockFunction, Scale, as_floats
+from cytokit.methods.scales.base import BlockFunction, LayerScale, as_floats
 
 
 @dataclass(frozen=True)
-class Arcsinh(Scale):
+class Arcsinh(LayerScale):
     """``arcsinh(x / cofactor)``: linear within about one cofactor of zero, and logarithmic beyond."""
 
     name = "arcsinh"

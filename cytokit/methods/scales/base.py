@@ -27,6 +27,10 @@ class Scale(ABC):
     def inverse(self, values: ArrayLike) -> np.ndarray:
         """Turn places on the scale back into intensities."""
 
+
+class LayerScale(Scale):
+    """A scale that a whole layer can be put on. Gates know others, which they apply to one axis at a time."""
+
     @classmethod
     @abstractmethod
     def for_columns(cls, scales: Sequence[Self | None]) -> BlockFunction:

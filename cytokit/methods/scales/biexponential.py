@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytokit._core.errors import InputError
-from cytokit.methods.scales.base import BlockFunction, Scale, as_floats
+from cytokit.methods.scales.base import BlockFunction, LayerScale, as_floats
 
 
 @dataclass(frozen=True)
-class Biexponential(Scale):
+class Biexponential(LayerScale):
     """FlowJo's biexponential, from 0 to 4096. As in FlowJo, values beyond its ends are put on them.
 
     The parameters are FlowJo's: the ``width`` basis, extra ``negative`` decades, ``positive`` decades and

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytokit._core.errors import InputError
-from cytokit.methods.scales.base import BlockFunction, Scale, as_floats
+from cytokit.methods.scales.base import BlockFunction, LayerScale, as_floats
 
 
 class _Curve(NamedTuple):
@@ -43,7 +43,7 @@ class _Curve(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Logicle(Scale):
+class Logicle(LayerScale):
     """The logicle scale, on which ``t`` is at 1.
 
     It spans ``m`` decades, of which ``w`` are nearly linear on each side of zero, and ``a`` more below zero.
