@@ -76,7 +76,7 @@ def _(size):
 
     cells = ck.pp.correct_batch(with_batch_effect(size), "batch", copy=True)
     ours = partial(ck.tl.evaluate_batch_correction, cells, "batch", groupby="label")
-    return Race(ours, theirs, **thinned(cells, 250_000))
+    return Race(ours, theirs, **thinned(cells, 100_000))
 
 
 @case("pp.correct_cell_size", "scikit-learn and statsmodels", ALL)

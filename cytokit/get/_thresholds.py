@@ -11,7 +11,7 @@ from cytokit._core import adapter, provenance, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError
 from cytokit._core.parallel import map_samples
-from cytokit.methods.blocks.degate import degate
+from cytokit.methods.blocks.degate import Cut, degate
 from cytokit.methods.templates.cells import Placement
 from cytokit.methods.templates.flowlearn import common_densities, medoids
 
@@ -45,12 +45,12 @@ def density_thresholds(
     ``valley`` means that the marker has two peaks: look at the others before relying on them.
     """
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs, roles=schema.MARKER_ROLES)
-    cuts = map_samples(
-        lambda _, rows: [degate(column, cells.weights[rows], **options) for column in cells.values[rows].T],
-        cells.by_sample,
-        size=adapter.count_rows,
-        title="Finding thresholds",
-    )
+
+    def of_sample(name: str, rows: np.ndarray | slice) -> list[Cut]:
+        weights = None if (cells.weights[rows] == 1).all() else cells.weights[rows]
+        return [degate(column, weights, **options) for column in cells.values[rows].T.copy()]
+
+    cuts = map_samples(of_sample, cells.by_sample, size=adapter.count_rows, title="Finding thresholds")
     rows = [
         (sample, marker, *cut)
         for sample in cuts

@@ -39,15 +39,17 @@ def move_cells(
     # A row of ones in a tile adds the offsets, and one in a table totals the weights.
     to_logits = np.column_stack([blend.slopes, blend.offsets])
     to_shifts = np.vstack([blend.shifts.T, np.ones(n_clusters)])
-    heights = np.cumsum([n_markers, n_markers, n_markers + 1, n_clusters, n_markers + 1])
-    tiles = aligned(heights[-1] * _TILE)
-    tiles.fill(1)
+    heights = n_markers, n_markers, n_markers + 1, n_clusters, n_markers + 1
+    tiles = [aligned(height * _TILE) for height in heights]
+    for tile in tiles:
+        tile.fill(1)
     tables = map(frozen, (markers, bends, to_logits, to_shifts))
-    _move(frozen(values), frozen(rows, np.intp), *tables, *np.split(tiles, heights[:-1] * _TILE), out)
+    _move(out, frozen(values), frozen(rows, np.intp), *tables, *tiles)
 
 
 @bare_kernel
 def _move(
+    out: np.ndarray,
     values: np.ndarray,
     rows: np.ndarray,
     markers: np.ndarray,
@@ -59,7 +61,6 @@ def _move(
     places: np.ndarray,
     weights: np.ndarray,
     shifts: np.ndarray,
-    out: np.ndarray,
 ) -> None:
     n_markers, zero = len(markers), splat(0)
     for first in range(0, len(rows), _TILE):

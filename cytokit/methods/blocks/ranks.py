@@ -11,7 +11,7 @@ class SortedGroups:
         counts = np.bincount(groups.astype(np.intp) + 1, minlength=n_groups + 1)
         self.sizes, self._starts = counts[1:], counts.cumsum()[:-1]
         self._columns = values.take(np.argsort(groups, kind="stable"), axis=0).T.copy()
-        for group in np.flatnonzero(self.sizes):
+        for group in np.flatnonzero(self.sizes).tolist():
             self[group].sort()
 
     def __getitem__(self, group: int) -> np.ndarray:
@@ -25,4 +25,4 @@ class SortedGroups:
 
     def quantiles(self, levels: ArrayLike) -> np.ndarray:
         """Give the values nearest to some quantiles, as groups x levels x markers."""
-        return self.at(np.round(np.outer(self.sizes - 1, levels)))
+        return self.at(np.round((self.sizes[:, None] - 1) * np.asarray(levels)))

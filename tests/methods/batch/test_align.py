@@ -6,6 +6,7 @@ from scipy.special import softmax
 
 import cytokit as ck
 from cytokit.methods.batch import PopulationAlignment
+from cytokit.methods.batch.base import thin
 from cytokit.methods.batch.curves import N_KNOTS, MarkerGrid
 from cytokit.methods.batch.matching import pair_up
 from cytokit.methods.batch.moving import Blend, move_cells
@@ -143,6 +144,14 @@ def test_kernel_moves_cells_as_the_formula_does(n_cells, n_markers, n_clusters):
     shares = softmax(np.clip(values + along - low, 0, 5) @ slopes.T + blend.offsets, axis=1)
     np.testing.assert_allclose(moved[rows], grid.move(values, along + shares @ shifts)[rows], atol=1e-3)
     assert np.isnan(np.delete(moved, rows, axis=0)).all()
+
+
+@pytest.mark.parametrize("n_rows", [10_000, 200_000])
+def test_cells_are_picked_by_weight_even_if_their_order_has_a_period(n_rows):
+    rows = np.arange(n_rows)
+    picked = thin(rows, np.where(rows % 2, 3.0, 1), 2000, np.random.default_rng(0))
+    assert len(picked) == 2000
+    assert (picked % 2).mean() == pytest.approx(0.75, abs=0.03)
 
 
 def test_multicenter_pbmc(shared):
