@@ -26,8 +26,9 @@ class ImmunoClust(Clusterer):
     clusters between samples. It is fitted to ``max_cells`` cells, and every cell goes to its most probable
     component. The model-based tree that seeds a split starts from 16 Ward clusters, not from single cells.
     Variances have a floor, and singular components are dropped where the package makes them diagonal.
-    As in the package, no density counts above 1, so the units matter: it is made for an asinh scale. It is
-    by far the slowest method on wide panels.
+    As in the package, no density counts above 1, so the units matter: it is made for an asinh scale. Without
+    a floor, the package's components collapse on a marker's exact zeros and take every cell that has one, so
+    on such mass cytometry it finds fewer clusters. This is by far the slowest method on wide panels.
 
     Parameters
     ----------
@@ -40,7 +41,10 @@ class ImmunoClust(Clusterer):
     name = "immunoclust"
     citation = "Sörensen et al. 2015, Cytometry A 87:603"
     scaling = "Fits 20,000 cells; the mixture labels the rest"
-    verified = "immunoClust 1.39 on 2 panel sets: loose agreement, ARI 0.54 and 0.23"
+    verified = (
+        "immunoClust 1.39: ARI 0.54 and 0.23 on 2 panel sets. With the first's zeros spread out, "
+        "0.39 to 0.62, where its own seeds agree at 0.40"
+    )
 
     bias: float = 0.3
     max_cells: int = 20_000
