@@ -134,7 +134,8 @@ def column(adata: AnnData, key: str, remedy: str = "") -> pd.Series:
 
 def categorical(adata: AnnData, key: str, remedy: str = "") -> pd.Categorical:
     """Return an ``obs`` column as labels whose names are text."""
-    return pd.Categorical(column(adata, key, remedy)).rename_categories(str)
+    labels = pd.Categorical(column(adata, key, remedy))
+    return labels if labels.categories.inferred_type == "string" else labels.rename_categories(str)
 
 
 def weights(adata: AnnData) -> np.ndarray:

@@ -10,6 +10,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cytokit.methods.blocks.jit import bare_kernel, frozen
+
 N_POINTS = 512
 
 
@@ -33,14 +35,13 @@ def sorted_quantiles(ordered: np.ndarray, q: ArrayLike, cumulative: np.ndarray |
 
 def silverman(values: np.ndarray, weights: np.ndarray | None = None) -> float:
     """Choose a bandwidth by Silverman's rule of thumb, as R's ``bw.nrd0`` does."""
-    values = np.asarray(values, np.float64)
-    n = len(values) if weights is None else weights.sum()
-    sd = 0.0
-    if n > 1 and np.ptp(values) > 0:
-        squares = (values - np.average(values, weights=weights)) ** 2
-        sd = np.sqrt(np.average(squares, weights=weights) * n / (n - 1))
-    lower, upper = quantiles(values, [0.25, 0.75], weights)
-    scale = min(sd, (upper - lower) / 1.34) or sd or abs(values[0]) or 1
+    ends = quantiles(values, [0, 0.25, 0.75, 1], weights)
+    n, sd = len(values) if weights is None else weights.sum(), 0.0
+    if n > 1 and ends[3] > ends[0]:
+        offsets = np.subtract(values, ends[1], dtype=np.float64)
+        weighted = offsets if weights is None else offsets * weights
+        sd = np.sqrt((np.einsum("i,i", weighted, offsets) - weighted.sum() ** 2 / n) / (n - 1))
+    scale = min(sd, (ends[2] - ends[1]) / 1.34) or sd or abs(ends[0]) or 1
     return float(0.9 * scale * n**-0.2)
 
 
@@ -59,19 +60,19 @@ def density(
     """
     from scipy.fft import irfft, next_fast_len, rfft
 
-    values = np.asarray(values, np.float64)
     width = adjust * (bandwidth or silverman(values, weights))
-    low, high = limits or (values.min() - 3 * width, values.max() + 3 * width)
+    low, high = limits or (float(values.min()) - 3 * width, float(values.max()) + 3 * width)
     n_bins = max(N_POINTS, 1 << (n_points - 1).bit_length())
     bins, step = np.linspace(low - 4 * width, high + 4 * width, n_bins, retstep=True)
-    mass = _share_between_bins((values - bins[0]) / step, weights, n_bins)
+    mass, weights = np.zeros(n_bins + 3), np.ones(1) if weights is None else weights
+    _share_between_bins(frozen(values, np.float64), frozen(weights, np.float64), bins[0], step, mass)
 
     # R before 4.4, which made the published results, samples the kernel at this slightly short step.
     kernel_step = step * (2 * n_bins - 2) / (2 * n_bins - 1) / width
     reach = min(n_bins, int(9 / kernel_step) + 1)
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * kernel_step) ** 2) / (width * np.sqrt(2 * np.pi))
     length = next_fast_len(n_bins + 2 * reach, real=True)
-    heights = irfft(rfft(mass, length) * rfft(kernel, length), length)[reach : reach + n_bins]
+    heights = irfft(rfft(mass[1:-2] / mass.sum(), length) * rfft(kernel, length), length)[reach : reach + n_bins]
     grid = np.linspace(low, high, n_points)
     return grid, np.interp(grid, bins, np.maximum(heights, 0))
 
@@ -111,14 +112,17 @@ def tail_point(heights: np.ndarray, peak: int, alpha: float = 0.1) -> int | None
     return int(peak + step * (flat[0] + 1)) if len(flat) else last
 
 
-def _share_between_bins(positions: np.ndarray, weights: np.ndarray | None, n_bins: int) -> np.ndarray:
-    """Split each value's share of the total weight between its two nearest bins."""
-    positions = np.clip(positions, -1, n_bins) + 1  # two outer bins collect what lies outside
-    left = positions.astype(np.intp)
-    positions -= left
-    to_right = np.bincount(left, positions if weights is None else positions * weights, n_bins + 2)
-    whole = np.bincount(left, weights, n_bins + 2)
-    return (whole[1:-1] - to_right[1:-1] + to_right[:-2]) / whole.sum()
+@bare_kernel
+def _share_between_bins(
+    values: np.ndarray, weights: np.ndarray, start: float, step: float, mass: np.ndarray
+) -> None:
+    """Split each value's weight between its two nearest bins. Outer bins collect what lies outside."""
+    for at in range(len(values)):
+        position = (values[at] - start) / step + 1
+        position = min(position, len(mass) - 2) if position > 0 else 0.0
+        left, weight = int(position), weights[min(at, len(weights) - 1)]
+        mass[left] += weight * (left + 1 - position)
+        mass[left + 1] += weight * (position - left)
 
 
 @cache
