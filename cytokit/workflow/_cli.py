@@ -100,6 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--n-clusters", type=int, metavar="K", help="(default: chosen from the data)")
     add("--reference", metavar="H5AD", help="CITE-seq antibody counts, whose labels are transferred")
     add("--reference-key", metavar="COLUMN", help="the reference's labels (default: cell_type)")
+    add("--marker-map", nargs=2, action="append", metavar=("OURS", "THEIRS"), help="pair two markers' names")
     add("--seed", dest="rng", type=int, metavar="N", help="(default: 0)")
     run.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers do the files")
 
@@ -114,9 +115,8 @@ def _parser() -> argparse.ArgumentParser:
 def _run(sheet: list[str], scheduler: str | None = None, **options: Any) -> None:
     """Take a study from FCS files to a report. Run it again to resume, or after a change."""
     with _connect(scheduler) if scheduler else nullcontext() as client:
-        print(
-            ck.workflow.run(sheet[0] if len(sheet) == 1 else sheet, client=client, **_nested(options)).report
-        )
+        run = ck.workflow.run(sheet[0] if len(sheet) == 1 else sheet, client=client, **_nested(options))
+    print(run.report)
 
 
 def _qc(sheet: list[str], **options: Any) -> None:
@@ -132,14 +132,8 @@ def _demo(out: str = "cytokit-demo") -> None:
     study, results = Path(out, "study"), Path(out, "results")
     ck.datasets.simulate(study)
     print(f"Simulated: {EFFECTS}")
-    arguments = [
-        "run",
-        str(study / "samples.csv"),
-        "--panel",
-        str(study / "panel.csv"),
-        "--out",
-        str(results),
-    ]
+    arguments = ["run", str(study / "samples.csv"), "--panel", str(study / "panel.csv")]
+    arguments += ["--out", str(results)]
     arguments += ["--design", "~ condition", "--contrast", "condition", "disease", "healthy"]
     print("$ cytokit", shlex.join(arguments), flush=True)
     options = vars(_parser().parse_args(arguments))
@@ -181,7 +175,7 @@ def _connect(address: str) -> Any:
 def _in_command_words(message: str) -> str:
     """Turn the Python arguments that a message suggests, such as ``join='inner'``, into options."""
     names = "out|panel|exclude|match_by|join|spillover|cofactor|viability|force|"
-    names += "design|contrast|gamma|n_clusters|reference_key"
+    names += "design|contrast|gamma|n_clusters|reference_key|marker_map"
     message = message.replace("batch=False", "--no-batch").replace("spillover=False", "--no-compensation")
     return re.sub(
         rf"\b({names})=(?:'(\w+)')?",

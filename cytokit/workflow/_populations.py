@@ -32,6 +32,7 @@ class Labelling:
     cluster_method: Any
     n_clusters: int | None
     reference: AnnData | None
+    marker_map: dict[str, str | None]
     seed: int
 
     def key(self, sample_keys: list[str], samples: pd.DataFrame) -> str:
@@ -43,7 +44,7 @@ class Labelling:
             parts += [describe(correction), samples[self.batch_key]]
         if self.reference is not None:
             counts = xxhash.xxh3_128_hexdigest(adapter.matrix(self.reference).tobytes())
-            parts += [counts, self.reference.var_names, self.reference.obs.to_csv()]
+            parts += [counts, self.reference.var_names, self.reference.obs.to_csv(), self.marker_map]
         return key_of(*parts)
 
     def apply(self, supercells: AnnData) -> None:
@@ -56,7 +57,9 @@ class Labelling:
         tl.cluster(supercells, method=self.cluster_method, n_clusters=self.n_clusters, rng=self.seed)
         tl.name_clusters(supercells, key_added=schema.CLUSTER)
         if self.reference is not None:
-            tl.transfer_labels(supercells, self.reference, CELL_TYPE, rng=self.seed)
+            tl.transfer_labels(
+                supercells, self.reference, CELL_TYPE, marker_map=self.marker_map, rng=self.seed
+            )
 
 
 def choose_batch(samples: pd.DataFrame, batch: str | bool) -> str | None:

@@ -53,6 +53,7 @@ def run(
     n_clusters: int | None = None,
     reference: AnnData | PathLike | None = None,
     reference_key: str = populations.CELL_TYPE,
+    marker_map: Mapping[str, str | None] | None = None,
     rng: Rng = 0,
     n_jobs: int | None = None,
     client: Any = None,
@@ -86,8 +87,9 @@ def run(
         Corrected values define the populations. Tests read uncorrected ones, with the batch in the design.
     batch_method, cluster_method, n_clusters
         As for `ck.pp.correct_batch` and `ck.tl.cluster`.
-    reference, reference_key
-        A CITE-seq AnnData or h5ad file, and its column of labels, for `ck.tl.transfer_labels`.
+    reference, reference_key, marker_map
+        For `ck.tl.transfer_labels`: a CITE-seq AnnData or h5ad file, its column of labels, and pairs of
+        markers whose names do not show that they are the same.
     rng
         The seed.
     n_jobs
@@ -116,7 +118,9 @@ def run(
     # With samples missing, the run ends by naming those, whatever the design.
     comparison = None if plan.unreadable else plan_comparison(plan.samples, design, contrast, batch_key)
     reference = None if reference is None else populations.read_reference(reference, reference_key)
-    labelling = populations.Labelling(batch_key, batch_method, cluster_method, n_clusters, reference, seed)
+    labelling = populations.Labelling(
+        batch_key, batch_method, cluster_method, n_clusters, reference, dict(marker_map or {}), seed
+    )
     labelling.key([], plan.samples)
     preparation = choose_preparation(plan, spillover=spillover, cofactor=cofactor)
     gates = gates if gates is None or isinstance(gates, GateTree) else io.read_gates(gates)

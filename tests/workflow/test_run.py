@@ -97,7 +97,9 @@ def test_a_reference_names_the_cells(run, simulated):
     cells = simulated[1][simulated[1].obs["artefact"].isna(), simulated[1].var["role"] == "type"][::5]
     counts = np.random.default_rng(0).poisson(np.asarray(cells.X).clip(0) / 30 + 1).astype(np.float32)
     reference = AnnData(counts, cells.obs[["gate_layer1"]], pd.DataFrame(index=cells.var_names))
-    result = run(reference=reference, reference_key="gate_layer1")
+    reference.var_names = reference.var_names.str.replace("CD19", "antibody 7")
+    result = run(reference=reference, reference_key="gate_layer1", marker_map={"CD19": "antibody 7"})
+    assert "antibody 7" in ck.get.marker_matches(result.supercells).to_csv()
     found = result.cells(keep_removed=True).obs["cell_type"].to_numpy(str)
     truth = simulated[1].obs["gate_layer1"]
     assert (found == truth.to_numpy(str))[truth.notna()].mean() > 0.9
