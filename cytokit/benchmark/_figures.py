@@ -29,8 +29,8 @@ def dots(
     datasets, layers = first["dataset"].unique(), first["labels"].unique()
     colours = _style.palette(datasets, palette)
     offsets = np.linspace(-0.3, 0.3, len(datasets) + 2)[1:-1]
-    size = {"width": 2.8, "height": 1.3 + 0.27 * len(methods)}
-    panels = _panels.grid(None, len(layers) * len(spreads), "panel", **size, sharey=True, sharex=True)
+    n_panels, height = len(layers) * len(spreads), 1.3 + 0.27 * len(methods)
+    panels = _panels.grid(None, n_panels, "panel", width=2.8, height=height, sharey=True, sharex=True)
     figure = _panels.figure_of(panels[0])
     places = np.arange(len(methods))
     for ax, (key, measure) in zip(panels, product(layers, spreads), strict=True):
@@ -66,7 +66,11 @@ def heatmap(
     longest = max(len(str(name)) for name in table.columns)
     ax = _panels.axes(ax, 2.4 + 0.36 * n_columns, 0.9 + 0.055 * longest + 0.25 * n_rows)
     low, high = sorted(worst_best)
-    shading = {"cmap": "Blues" if worst_best[0] == low else "Blues_r", "vmin": low, "vmax": high}
+    shading: dict[str, Any] = {
+        "cmap": "Blues" if worst_best[0] == low else "Blues_r",
+        "vmin": low,
+        "vmax": high,
+    }
     draw_matrix(ax, table, lambda value: "–" if np.isnan(value) else text(value), **shading)
     _style.title(ax, legend)
     return ax

@@ -87,11 +87,12 @@ def embedding(
         tags = _tags(positions, table[name].array, list(legend or ()))
         for part, rows in parts.items():
             panel, own = next(unused), shades | {"c": shades["c"][rows]}
-            dots = panel.scatter(*positions[rows].T, areas[rows], marker=shape, lw=0, rasterized=True, **own)
+            x, y = positions[rows].T
+            dots = panel.scatter(x, y, areas[rows], marker=shape, lw=0, rasterized=True, **own)
             bare(panel, name if groupby is None else f"{name}: {part}")
-            for tag, place in tags.values():
+            for tag, (left, up) in tags.values():
                 paper = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
-                panel.text(*place, tag, size=7, ha="center", va="center", bbox=paper, in_layout=False)
+                panel.text(left, up, tag, size=7, ha="center", va="center", bbox=paper, in_layout=False)
         explain(panel, dots, legend and {_entry(label, tags): colour for label, colour in legend.items()})
     panels[0].set_xlabel(_style.literal(table.columns[0].removesuffix(" 1")), loc="left", fontsize=9)
     return _panels.drawn(panels)

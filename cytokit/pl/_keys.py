@@ -58,7 +58,7 @@ def legend(
         **place,
     )
     if _panels.is_ours(figure) and target.figure is figure:
-        width, height = key.get_window_extent().size / figure.dpi
+        width, height = np.divide(key.get_window_extent().size, figure.dpi)
         taller = max(1, (height + 0.7) / room)
         figure.set_size_inches(figure.get_figwidth() + width, figure.get_figheight() * taller)
 

@@ -55,6 +55,7 @@ class Report:
         pages.undefined, pages.trim_blocks, pages.lstrip_blocks = jinja2.StrictUndefined, True, True
         pages.filters |= {
             "shown": _shown,
+            "probability": lambda value: "< 1e-300" if value == 0 else _shown(value),
             "heading": lambda name: _HEADINGS.get(name, name.replace("_", " ")),
         }
         with quiet():
@@ -88,21 +89,25 @@ class Report:
         return names.get(key, key.replace(schema.GATE_LAYER, "Gates, layer "))
 
     def removals(self) -> pd.DataFrame:
-        """Tabulate what was read, what each filter removed, and the verdict."""
+        """Tabulate what was read, what each filter removed, and the verdict. Suspects come first."""
         quality = self.tables["quality"].astype({schema.SAMPLE: str}).set_index(schema.SAMPLE)
         filters = get.event_filters(self.supercells).astype({schema.SAMPLE: str})
         removed = filters.pivot(index=schema.SAMPLE, columns="filter", values="n_removed")
         removed = removed[filters["filter"].unique()].reindex(quality.index).fillna(0).astype(int)
         columns = {
             "read": quality["n_events"],
-            **{f"− {name}": counts for name, counts in removed.items() if counts.any()},
+            **{f"−\N{NO-BREAK SPACE}{name}": counts for name, counts in removed.items() if counts.any()},
             "kept": quality["n_kept"],
             "% removed": quality["percent_removed"].round(1),
             "verdict": quality["status"],
             "why": quality["reason"].where(quality["status"] == "suspect", quality["note"]),
         }
         columns["why"] = columns["why"].mask(quality["status"] == "unordered", "Not stored in time order.")
-        return pd.DataFrame(columns).reset_index()
+        return (
+            pd.DataFrame(columns)
+            .sort_values("verdict", key=lambda verdicts: verdicts != "suspect", kind="stable")
+            .reset_index()
+        )
 
     def results(self, test: str, key: str | None = None) -> pd.DataFrame:
         """Give a test's rows, strongest first."""
@@ -111,7 +116,7 @@ class Report:
         return table.drop(columns="labels").sort_values(["fdr", "p_value"], kind="stable")
 
     def states(self, key: str) -> pd.DataFrame:
-        """Give the tests of state with the settings and colours that their plots read, lost in stacking."""
+        """Give the tests of state, with the settings and colours that their plots read."""
         table = self.results("states", key)
         step = provenance.steps(self.supercells)[f"differential_state:{key}"]
         table.attrs = step | {"colours": colours.label_colours(self.supercells, key)}

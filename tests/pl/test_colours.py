@@ -54,3 +54,15 @@ def test_rewritten_labels_keep_the_users_colours_and_share_none():
     labels = pd.Categorical(np.resize(["A", "B", "C"], cells.n_obs))
     write_labels(cells, "truth", labels, {"A": before["B"], "C": "pink"})
     assert label_colours(cells, "truth") == {"A": PALETTE[0], "B": before["B"], "C": "pink"}
+
+
+def test_a_population_keeps_its_colour_through_an_analysis():
+    cells = planted_cells(300)
+    supercells = ck.tl.supercells(cells, gamma=5)
+    ck.tl.cluster(supercells, method="kmeans", n_clusters=4)
+    first = drawn(supercells, "cluster")
+    ck.tl.name_clusters(supercells, {"3": "rare", "0": "merged", "1": "merged"})
+    ck.tl.subcluster(supercells, "merged", groupby="cell_type", method="kmeans", n_clusters=3)
+    ck.tl.expand(supercells, cells, "subcluster")
+    last = drawn(cells[cells.obs["subcluster"] != "merged.0"], "subcluster")
+    assert (last["rare"], last["2"]) == (first["3"], first["2"]) and len(set(last.values())) == 4

@@ -118,3 +118,9 @@ def test_volcano_has_the_colours_of_the_cells(cells):
     cells.uns["truth_colors"] = ["#111111", "#222222", "#333333", "#444444"]
     ax = ck.pl.volcano(ck.tl.differential_state(cells, "truth", **PAIRED), fdr=1e-6)
     assert to_hex(ax.collections[1].get_facecolor()[0]) == "#222222"
+
+
+def test_volcano_draws_the_cutoff_where_the_fdr_puts_it(cells):
+    table = ck.tl.differential_state(cells, "truth", **PAIRED)
+    line = ck.pl.volcano(table, fdr=1e-6).lines[-1]
+    assert 10 ** -line.get_ydata()[0] == pytest.approx(1e-6 / len(table))

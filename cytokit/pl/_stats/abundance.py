@@ -131,7 +131,7 @@ def composition(
         name = "unlabelled" if order is None else "other"
         layers.append((f"({name})" if name in names else name, rest, _style.FAINT))
 
-    ax = _panels.axes(ax, 1 + 0.2 * np.clip(len(percent), 12, MAX_NAMED), 3.8 + lineup.margin)
+    ax = _panels.axes(ax, 1 + lineup.width, 3.8 + lineup.margin)
     # Crowded bars touch, and those of a group are then one shape, which is much quicker to draw.
     crowded = len(percent) > MAX_NAMED
     x = np.add.outer(lineup.positions, [-0.5, 0.5] if crowded else [-0.45, 0.45]).ravel()
@@ -182,7 +182,8 @@ def _verdicts(results: pd.DataFrame) -> dict[str, str]:
     return {
         row.population: "\nnot tested"
         if np.isnan(row.fdr)
-        else f"\nFDR {row.fdr:.2g} {stars(row.fdr)}".rstrip() + (f"\n{row.contrast}" if several else "")
+        else f"\nFDR {f'{row.fdr:.2g}' if row.fdr else '< 1e-300'} {stars(row.fdr)}".rstrip()
+        + (f"\n{row.contrast}" if several else "")
         for row in results.sort_values("p_value").drop_duplicates("population").itertuples()
     }
 

@@ -59,6 +59,11 @@ class Lineup:
         """The inches that `label` takes below the axes."""
         return 0.07 * self.names.str.len().max() if len(self.rows) <= MAX_NAMED else 0.3
 
+    @property
+    def width(self) -> float:
+        """The inches that the samples need. Unnamed ones need fewer."""
+        return 0.2 * max(len(self.rows), 12) if len(self.rows) <= MAX_NAMED else 7
+
     def label(self, ax: Axes) -> None:
         """Name the samples below the axes and their groups above."""
         positions, named = self.positions, len(self.rows) <= MAX_NAMED
@@ -72,7 +77,7 @@ class Lineup:
             ax.set_xlabel(f"{len(self.rows):,} samples")
         if self.groups is not None:
             levels, top = self.groups.categories, ax.secondary_xaxis("top")
-            upright = max(map(len, levels)) * len(levels) > 2.2 * min(max(len(self.rows), 14), MAX_NAMED)
+            upright = max(map(len, levels)) * len(levels) > 12 * self.width
             centres = [positions[self.groups == level].mean() for level in levels]
             top.set_xticks(centres, map(literal, levels), rotation=90 if upright else 0)
             top.tick_params(length=0)

@@ -15,7 +15,7 @@ from cytokit._core.errors import InputError
 from cytokit.get._stats.tally import tally
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
-from cytokit.pl._stats.common import MAX_NAMED, Lineup, read_results, stars
+from cytokit.pl._stats.common import Lineup, read_results, stars
 
 
 def state_heatmap(
@@ -82,7 +82,7 @@ def state_heatmap(
 
     one_population = shown["population"].nunique() == 1
     names = shown["marker"] if one_population else shown["population"] + ": " + shown["marker"]
-    width = 2.1 + 0.07 * names.str.len().max() + 0.2 * np.clip(len(lineup.rows), 10, MAX_NAMED)
+    width = 2.1 + 0.07 * names.str.len().max() + lineup.width
     ax = _panels.axes(ax, width, 0.7 + lineup.margin + 0.19 * max(len(shown), 8))
     heights = np.arange(len(shown)) + 0.4 * pd.factorize(shown["population"])[0]
     (x, columns), (y, rows) = _edges(lineup.positions), _edges(heights)

@@ -62,14 +62,15 @@ def volcano(
     ax.scatter(x[found], y[found], 26, [colours[name] for name in hits["population"]], linewidth=0)
     lowest, highest = y[found].min(initial=np.inf), y[~found].max(initial=0)
     if highest < lowest < np.inf:  # with several families, no one line divides them
-        ax.axhline((highest + lowest) / 2, color=_style.MUTED, linewidth=0.8, linestyle="--", zorder=0)
+        cutoff = np.clip(-np.log10(fdr * found.mean()), highest, lowest)  # Benjamini and Hochberg's
+        ax.axhline(cutoff, color=_style.MUTED, linewidth=0.8, linestyle="--", zorder=0)
     reach = 1.25 * (abs(x).max(initial=0) or 1)
     ax.set_xlim(-reach if table["effect"].notna().any() else 0, reach)
     ax.set_ylim(0, 1.08 * y.max(initial=2))
     ax.set(xlabel=_style.literal(meaning), ylabel="−log₁₀ p")
     _style.title(ax, f"{found.sum():,} of {len(table):,} tests at FDR < {fdr:g}")
     if has_legend:
-        _keys.legend(ax, {name: colours[name] for name in with_hits})
+        _keys.legend(ax, {name: colours[name] for name in with_hits}, "population")
 
     parts = ["marker"] if "marker" in table else []
     parts += ([] if has_legend else ["population"]) + (
