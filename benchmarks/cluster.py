@@ -15,7 +15,7 @@ import cytokit as ck
 from benchmarks._panel import PANEL, gated, scores
 from benchmarks._tools import mixture, seconds, show
 
-#: Samples that played no part in the design of the default.
+#: Samples that played no part in the design of the default, but for the margin by which it chooses k.
 HELD_OUT = [
     *(("hipc_tcell", sample) for sample in ("Stanford2A", "Stanford2B", "Yale1B", "Yale2C", "Yale3A")),
     *(("multicenter_pbmc", sample) for sample in ("s02", "s05", "s09", "s12", "s16")),

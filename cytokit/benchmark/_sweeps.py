@@ -143,9 +143,8 @@ def sensitivity(
     """
     require_count("n_repeats", n_repeats)
     chosen = by_title(methods)
-    if (
-        deaf := [title for title, method in chosen.items() if not count_option(method)]
-    ) and methods is not None:
+    deaf = [title for title, method in chosen.items() if not count_option(method)]
+    if deaf and methods is not None:
         raise InputError(f"{listing(deaf)} cannot be told a number of clusters. Leave that out of methods=.")
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     truth, first_seed = true_labels(adata, label_key, cells), resolve_seed(rng)

@@ -41,13 +41,14 @@ def cluster_tree(adata: AnnData, key: str = schema.CLUSTER) -> pd.DataFrame:
     paths = shortest_path(tree, directed=False, unweighted=True) ** 2
     centred = paths - paths.mean(axis=0) - paths.mean(axis=1)[:, None] + paths.mean()
     spreads, axes = np.linalg.eigh(-centred / 2)
-    start = axes[:, -2:] * np.sqrt(np.abs(spreads[-2:])) + np.random.default_rng(0).normal(
-        0, 0.1, (len(axes), 2)
-    )
+    jitter = np.random.default_rng(0).normal(0, 0.1, (len(axes), 2))
+    start = axes[:, -2:] * np.sqrt(np.abs(spreads[-2:])) + jitter
     edges = tree.tocoo()
     graph = igraph.Graph(len(parents), np.column_stack([edges.row, edges.col]).tolist())
     x, y = np.array(graph.layout_kamada_kawai(seed=start.tolist(), weights=edges.data.tolist()).coords).T
     fine = adapter.categorical(adata, column, "Run ck.tl.cluster again.")
     names = pd.Index(np.arange(len(parents)).astype(str), name=column)
+    if not fine.categories.isin(names).all():
+        raise InputError(f"obs[{column!r}] has been renamed. Cluster again, and put names in another column.")
     sizes = group_sizes(fine.set_categories(names).codes, len(names), adapter.weights(adata))
     return pd.DataFrame({"x": x, "y": y, "parent": names[parents], "n_cells": sizes}, names)

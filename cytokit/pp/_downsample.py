@@ -10,7 +10,7 @@ from cytokit._core.parallel import map_samples
 from cytokit._core.seeds import Rng, resolve_seed, sample_seed
 from cytokit.methods.blocks import downsampling
 from cytokit.methods.cluster import SPADE
-from cytokit.methods.cluster.base import require_count
+from cytokit.methods.cluster.base import measurable, require_count
 from cytokit.methods.cluster.options import require_positive
 
 
@@ -62,7 +62,7 @@ def downsample_by_density(
     seed, chosen = resolve_seed(rng), np.zeros(len(cells.values), bool)
 
     def thin(sample: str, rows: np.ndarray | slice) -> np.ndarray:
-        values, stream = cells.values[rows], np.random.default_rng(sample_seed(seed, sample))
+        values, stream = measurable(cells.values[rows]), np.random.default_rng(sample_seed(seed, sample))
         size = n_cells or fraction * len(values)
         kept = downsampling.downsample_by_density(
             values, size, stream, weights=cells.weights[rows], outliers=outliers

@@ -186,6 +186,8 @@ def fit_labels(estimator: Any, cells: Selection) -> np.ndarray:
         extra["samples"] = cells.samples.codes
     estimator.fit(cells.values, **extra)
     labels = getattr(estimator, "labels_", None)
+    if labels is None and not hasattr(estimator, "predict"):
+        raise InputError(f"{type(estimator).__name__} does not label cells. Give method= a clusterer.")
     return np.maximum(estimator.predict(cells.values) if labels is None else labels, -1)
 
 

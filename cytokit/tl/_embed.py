@@ -10,7 +10,7 @@ from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit.methods.blocks import layout
 from cytokit.methods.blocks.tsne import tsne as fit_tsne
-from cytokit.methods.cluster.base import require_count
+from cytokit.methods.cluster.base import measurable, require_count
 
 _FEWEST = 4
 
@@ -122,6 +122,7 @@ def _select(adata: AnnData, layer: str | None, markers: Markers, mask_obs: Mask,
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     if min(len(cells.values), max_cells) < _FEWEST or len(cells.markers) < 2:
         raise InputError(f"A map needs {_FEWEST} cells and 2 markers. Check mask_obs, max_cells and markers.")
+    measurable(cells.values)
     return cells
 
 

@@ -115,6 +115,20 @@ def test_every_count_among_the_options_is_checked(cells, method):
         ck.tl.cluster(cells, method=method)
 
 
+def test_the_tree_refuses_nodes_that_were_renamed(cells):
+    ck.tl.cluster(cells, method="kmeans", n_clusters=4)
+    ck.tl.name_clusters(cells, key_added="cluster")
+    with pytest.raises(ck.InputError, match="renamed"):
+        ck.get.cluster_tree(cells)
+
+
+@pytest.mark.parametrize("step", [ck.tl.cluster, ck.tl.umap, ck.tl.tsne, ck.pp.downsample_by_density])
+def test_values_whose_distances_overflow_are_refused(cells, step):
+    cells.X[0, 0] = 1e25
+    with pytest.raises(ck.InputError, match="beyond 1e15"):
+        step(cells)
+
+
 def test_medians_of_supercells_equal_those_of_repeated_cells(cells):
     cells.obs["supercell_size"] = np.arange(cells.n_obs) % 5 + 1
     repeated = (

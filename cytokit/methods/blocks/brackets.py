@@ -24,7 +24,8 @@ def narrow_down(
 
     def sift(rows: slice) -> tuple[np.ndarray, ...]:
         outside, inside = np.zeros((3, *low.shape)), np.zeros(values[rows].shape, bool)
-        _sift(values[rows], groups[rows], weights[rows], low, high, *outside, inside)
+        under, over, tied = outside
+        _sift(values[rows], groups[rows], weights[rows], low, high, under, over, tied, inside)
         found = np.flatnonzero(inside)
         row = found // low.shape[1]
         entries = (groups[rows].take(row) - row) * low.shape[1] + found
@@ -32,7 +33,7 @@ def narrow_down(
 
     outside, near, entries, masses = zip(*map_chunks(sift, len(values), 65_536), strict=True)
     return (
-        np.concatenate([*near, np.repeat(np.float32([-np.inf, np.inf]), low.size), low.ravel()]),
+        np.concatenate([*near, np.array([-np.inf, np.inf], np.float32).repeat(low.size), low.ravel()]),
         np.concatenate([*entries, *[np.arange(low.size, dtype=entry_type)] * 3]),
         np.concatenate([*masses, np.sum(outside, axis=0).ravel()]),
     )

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from cytokit._core.parallel import available_cores, map_chunks, map_threads
+from cytokit._core.parallel import available_cores, map_chunks, map_threads, use_cores
 from cytokit.methods.blocks.brackets import narrow_down
 from cytokit.methods.blocks.jit import bare_kernel, frozen
 from cytokit.methods.blocks.simd import prefetch
@@ -115,7 +115,8 @@ def _quantiles_by_sorting(
             stack, counts[members], real if weights is None else real * weights[rows], q
         )
 
-    map_threads(lambda batch: fill(*batch), _batches(counts, values.shape[1]))
+    with use_cores(1 if values.size < 1_000_000 else None):  # threads would only wait for each other
+        map_threads(lambda batch: fill(*batch), _batches(counts, values.shape[1]))
     return result
 
 

@@ -50,7 +50,7 @@ class Clusterer(Method):
 
     def fit(self, values: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster cells x markers, and set ``labels_`` and ``fine_labels_``."""
-        values = _checked(values)
+        values = measurable(values)
         weights = np.ones(len(values)) if sample_weight is None else np.asarray(sample_weight, np.float64)
         if weights.shape != (len(values),) or not (np.isfinite(weights) & (weights > 0)).all():
             raise InputError(f"sample_weight needs a number above 0 for each of the {len(values):,} cells.")
@@ -77,7 +77,7 @@ class Clusterer(Method):
         """Give the fine cluster of new cells."""
         if not hasattr(self, "merging_"):
             raise InputError(f"This {type(self).__name__} has not been fitted. Cluster some cells first.")
-        values = _checked(values)
+        values = measurable(values)
         if values.shape[1] != self.n_features_in_:
             raise InputError(f"The cells have {values.shape[1]} markers, but the fit {self.n_features_in_}.")
         return self._assign(values)
@@ -160,7 +160,8 @@ def require_count(option: str, value: object, most: float = np.inf, limit: str =
         raise InputError(f"{option} is {value:,}, but can be at most {most:,}, {limit}.")
 
 
-def _checked(values: ArrayLike) -> np.ndarray:
+def measurable(values: ArrayLike) -> np.ndarray:
+    """Give cells x markers as kernels take them, and refuse values between which there is no distance."""
     values = frozen(values)
     if values.ndim != 2 or values.size == 0:
         raise InputError(f"Clustering needs a table of cells x markers, not one of shape {values.shape}.")

@@ -53,14 +53,9 @@ class Cytometree(Clusterer):
                 if split := self._best_split(values[rows].T[markers], weights[rows]):
                     node.marker, node.threshold = int(markers[split[0]]), split[1]
                     node.children = InferenceNode(0), InferenceNode(0)
-                    below, unused = (
-                        values[rows, node.marker] < node.threshold,
-                        markers[markers != node.marker],
-                    )
-                    growing += [
-                        (node.children[0], rows[below], unused),
-                        (node.children[1], rows[~below], unused),
-                    ]
+                    below = values[rows, node.marker] < node.threshold
+                    low, high, unused = *node.children, markers[markers != node.marker]
+                    growing += [(low, rows[below], unused), (high, rows[~below], unused)]
         for number, leaf in enumerate(self.tree_.leaves()):
             leaf.label = number
         return self._assign(values)
@@ -74,10 +69,8 @@ class Cytometree(Clusterer):
         gains, cuts = bimodality(columns, weights)
         for marker in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains >= self.threshold)]:
             below = columns[marker] < float(cuts[marker])
-            if all(
-                len(side) >= _FEWEST_ROWS and side.sum() >= self.min_leaf
-                for side in (weights[below], weights[~below])
-            ):
+            sides = weights[below], weights[~below]
+            if all(len(side) >= _FEWEST_ROWS and side.sum() >= self.min_leaf for side in sides):
                 return int(marker), float(cuts[marker])
         return None
 

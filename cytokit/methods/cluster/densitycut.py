@@ -69,10 +69,8 @@ def _diffused_density(
     start = np.maximum(start / start.sum(), np.finfo(float).eps)
     inflow, density = neighbour_graph(neighbours, np.ones(neighbours.shape)).T, start
     for _ in range(51):
-        before, density = (
-            density,
-            0.9 * (inflow @ density + density) / (neighbours.shape[1] + 1) + 0.1 * start,
-        )
+        before = density
+        density = 0.9 * (inflow @ density + density) / (neighbours.shape[1] + 1) + 0.1 * start
         if np.abs(density - before).sum() <= 1e-5:
             break
     return density

@@ -94,9 +94,8 @@ class FlowClust(Clusterer):
         """Tell which cells lie outside the contour that holds ``level`` of their cluster."""
         from scipy.special import fdtri
 
-        return self._judge(frozen(values))[2] > len(self.varying_) * fdtri(
-            len(self.varying_), self.dof, level
-        )
+        n_markers = len(self.varying_)
+        return self._judge(frozen(values))[2] > n_markers * fdtri(n_markers, self.dof, level)
 
     def uncertainty(self, values: ArrayLike) -> np.ndarray:
         """Give each cell's chance of belonging to another cluster than its own."""
@@ -117,11 +116,8 @@ class FlowClust(Clusterer):
         """Run EM from a partition. The power is refitted every round until it rests, then every tenth."""
         unit = float(np.sqrt(np.mean(np.square(values + _NUDGE, dtype=np.float64))))
         signs, logs = _logs(values, unit)
-        total, n_markers, log_sum = (
-            weights.sum(),
-            values.shape[1],
-            float(weights @ logs.sum(axis=1, dtype=float)),
-        )
+        total, n_markers = weights.sum(), values.shape[1]
+        log_sum = float(weights @ logs.sum(axis=1, dtype=float))
 
         def log_jacobian(power: float) -> float:
             return (power - 1) * log_sum + total * n_markers * log(power / unit)

@@ -173,11 +173,9 @@ class ImmunoClust(Clusterer):
         savings = (gammaln(sizes + moved + 0.5) - gammaln(sizes + 0.5)).sum(axis=1) - gammaln(sizes + 0.5)
         savings += _cost(sizes.sum(), n_markers, n_parts) - _cost(sizes.sum(), n_markers, n_parts - 1)
         idle = np.flatnonzero(losses < self.bias * savings)
-        return (
-            int(idle[((losses - savings)[idle] / np.maximum(sizes[idle], 1e-9)).argmin()])
-            if len(idle)
-            else None
-        )
+        if len(idle) == 0:
+            return None
+        return int(idle[((losses - savings)[idle] / np.maximum(sizes[idle], 1e-9)).argmin()])
 
 
 def _expect(mixture: Ellipsoids, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -98,13 +98,12 @@ def is_multimodal(projections: np.ndarray, weights: np.ndarray) -> bool:
     bins = np.clip((standard + 4) * _BINS / 8, 0, _BINS - 1).astype(int) + _BINS * np.arange(centred.shape[1])
     width = 1.06 * len(weights) ** -0.2 * _BINS / 8
     bells = np.exp(-0.5 * ((np.arange(_BINS)[:, None] - np.arange(_BINS)) / width) ** 2)
-    heights, variances = (
-        np.bincount(bins.ravel(), np.repeat(weights**power, bins.shape[1]), _BINS * bins.shape[1]).reshape(
-            -1, _BINS
-        )
-        @ bells**power
-        for power in (1, 2)
-    )
+
+    def smoothed(power: int) -> np.ndarray:
+        counts = np.bincount(bins.ravel(), np.repeat(weights**power, bins.shape[1]), _BINS * bins.shape[1])
+        return counts.reshape(-1, _BINS) @ bells**power
+
+    heights, variances = smoothed(1), smoothed(2)
     rims = np.minimum(np.maximum.accumulate(heights, 1), np.maximum.accumulate(heights[:, ::-1], 1)[:, ::-1])
     noise = variances.sum() / heights.sum() * (rims + heights)
     return bool(((rims - heights) ** 2 > 9 * noise + 1e-9).any())
