@@ -45,7 +45,7 @@ def batch_correction(
     ranked = _checked(evidence).markers.sort_values(["worse", "before"], ascending=False).index
     shown = list(ranked[:_SHOWN_MARKERS]) if markers is None else chosen(markers, ranked, "marker")
     known = assign(evidence.densities["batch"].unique(), evidence.colours)
-    colours = _style.palette((), known | dict(palette or {}))
+    colours = known | _style.own_colours(palette)
     colours = {name: colours[name] for name in chosen(order, known, "batch")}
 
     columns = _panels.balanced_columns(max(len(shown), 1), _SHOWN_MARKERS)

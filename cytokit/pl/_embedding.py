@@ -13,6 +13,7 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError
 from cytokit.methods.blocks.sampling import subsample
+from cytokit.methods.cluster.base import require_count
 from cytokit.pl import _panels, _style
 from cytokit.pl._paint import bare, explain, paint
 
@@ -63,8 +64,7 @@ def embedding(
     names = [color] if isinstance(color, str) else list(color)
     columns = names if groupby is None else [*names, groupby]
     table = get.embedding(adata, columns, basis=basis, layer=layer, mask_obs=mask_obs)
-    if max_cells < 1:
-        raise InputError(f"max_cells= must be at least 1, not {max_cells}.")
+    require_count("max_cells", max_cells)
     rng = np.random.default_rng(0)
     kept, weights = subsample(table[schema.SUPERCELL_SIZE].to_numpy(), max_cells, rng)
     shuffled = rng.permutation(len(kept))  # or the last sample would cover the others

@@ -23,6 +23,8 @@ def paint(
     """Give the colour arguments of a scatter plot, and the legend's colours if the values are labels."""
     if not isinstance(values, pd.Categorical):
         values = np.asarray(values)
+        if np.isnan(values).all():
+            raise InputError(f"{name!r} is missing for all of these cells. Colour by something else.")
         low, high = np.nanquantile(values, [0.01, 0.995])
         return {"c": values, "cmap": _style.SEQUENTIAL, "vmin": low, "vmax": high}, None
     shown = chosen(

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import is_color_like, to_rgb
 
 from cytokit._core import colours, schema
+from cytokit._core.errors import InputError
 
 BLUE = colours.PALETTE[0]
 ACCENT = "#D55E00"
@@ -20,16 +21,25 @@ MAX_COLOURS = 15
 SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
+def own_colours(chosen: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Check the user's ``palette=``."""
+    if chosen is None:
+        return {}
+    if not hasattr(chosen, "items") or not all(is_color_like(colour) for _, colour in chosen.items()):
+        raise InputError(f"palette= takes colours by label, such as {{'B cells': 'red'}}, not {chosen!r}.")
+    return {str(name): colour for name, colour in chosen.items()}
+
+
 def palette(labels: Iterable[object], chosen: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Colour labels in order, but for those that the user has ``chosen`` a colour for."""
-    return colours.assign(labels) | {str(name): colour for name, colour in (chosen or {}).items()}
+    return colours.assign(labels) | own_colours(chosen)
 
 
 def label_colours(adata: AnnData, key: str, chosen: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Colour an ``obs`` column as in every other plot. An object without ``obs["sample"]`` is one sample."""
     if key == schema.SAMPLE and key not in adata.obs:
         return palette([schema.ONLY_SAMPLE], chosen)
-    return colours.label_colours(adata, key) | palette((), chosen)
+    return colours.label_colours(adata, key) | own_colours(chosen)
 
 
 def ink(paper: Any) -> str:

@@ -66,3 +66,9 @@ def test_a_population_keeps_its_colour_through_an_analysis():
     ck.tl.expand(supercells, cells, "subcluster")
     last = drawn(cells[cells.obs["subcluster"] != "merged.0"], "subcluster")
     assert (last["rare"], last["2"]) == (first["3"], first["2"]) and len(set(last.values())) == 4
+
+
+@pytest.mark.parametrize("palette", ["tab10", ["red"], {"B": "reddish"}])
+def test_a_palette_that_is_not_colours_by_label_is_refused(palette):
+    with pytest.raises(ck.InputError, match="colours by label"):
+        ck.pl.heatmap(planted_cells(20), "truth", palette=palette)

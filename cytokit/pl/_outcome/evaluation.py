@@ -43,7 +43,7 @@ def kaplan_meier(
     """
     table = tables.kaplan_meier(evaluation, method, n_groups=n_groups)
     groups = chosen(order, table["group"], "risk group")
-    colours = _style.palette(table["group"], {"high risk": _style.ACCENT, **(palette or {})})
+    colours = _style.palette(table["group"], {"high risk": _style.ACCENT, **_style.own_colours(palette)})
     ax, end = _panels.axes(ax, 5.5, 4 + 0.15 * len(groups)), table["time"].max()
     ticks = [tick for tick in ax.xaxis.get_major_locator().tick_values(0, end) if 0 <= tick <= end]
     for row, group in enumerate(groups):
@@ -140,7 +140,7 @@ def train_test_p(
         raise InputError("This evaluation has no training p-values. Use ck.tl.evaluate_outcome.")
     summary = evaluation.summary.loc[chosen(order, evaluation.scores["method"].unique(), "evaluated method")]
     summary = summary.sort_values("p_value") if order is None else summary
-    colours = {"training": _style.MUTED, "held out": _style.BLUE, **(palette or {})}
+    colours = {"training": _style.MUTED, "held out": _style.BLUE, **_style.own_colours(palette)}
     train, test = (-np.log10(summary[column].clip(1e-300)) for column in ("p_train", "p_value"))
     ax, rows = _panels.axes(ax, 7, 1.4 + 0.28 * len(summary)), np.arange(len(summary))
     ax.hlines(rows, train, test, color=_style.MUTED, lw=1, zorder=1)

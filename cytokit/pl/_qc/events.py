@@ -78,7 +78,7 @@ def flowcut(
     kept, sparse = reasons.isna().to_numpy(), (reasons == REASONS[LOW_DENSITY]).to_numpy()
     kinds = {"kept": kept, "removed": ~kept & ~sparse, "low density": sparse}
     stages = {"before": ~sparse, "after": kept} if report["n_runs"] and kept.any() else {}
-    colours = _COLOURS | dict(palette or {})
+    colours = _COLOURS | _style.own_colours(palette)
 
     # Out of time order, a segment has no place on the time axis.
     across, axis_name = np.arange(len(values)), "event number"
@@ -167,7 +167,7 @@ def event_filters(
     values, reasons = adapter.matrix(adata)[rows], adata.obs["qc_reason"].iloc[rows]
     # A filter with one channel of its own is shown against the size of the cells, or their DNA.
     size = next((used[name][:1] for name in ("debris", "low_dna") if name in used), list(adata.var_names[:1]))
-    colours = FINDING_COLOURS | dict(palette or {})
+    colours = FINDING_COLOURS | _style.own_colours(palette)
     shown = chosen(order, used, "filter")
     panels = _panels.grid(
         ax, len(shown), "filter", ncols=_panels.balanced_columns(len(shown), 5), width=2.9, height=2.8

@@ -15,6 +15,7 @@ from matplotlib.ticker import EngFormatter
 from cytokit._core import schema
 from cytokit.get._qc import samples
 from cytokit.get._qc.summary import quality_summary
+from cytokit.methods.cluster.base import require_count
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
 
@@ -58,6 +59,7 @@ def sample_quality(
     -------
     The figure. Its numbers are in ``ck.get.sample_quality``, ``event_filters`` and ``marker_shifts``.
     """
+    require_count("max_samples", max_samples)
     summary = quality_summary(adata)
     everything, scores = samples.judge(
         summary, samples.peer_codes(adata, summary, groupby), threshold, min_cells
@@ -80,7 +82,7 @@ def sample_quality(
     counts.set_xlim(0, 1.05 * table["n_kept"].max() or 1)
     _style.title(counts, "Good cells")
     counts.xaxis.set_major_formatter(EngFormatter(sep=""))
-    _draw_removals(removals, table, summary.get("qc_filters"), FINDING_COLOURS | dict(palette or {}))
+    _draw_removals(removals, table, summary.get("qc_filters"), FINDING_COLOURS | _style.own_colours(palette))
     if shifts:
         _draw_shifts(shifts[0], scores, threshold)
     for panel in flags, counts, removals, *shifts:

@@ -79,8 +79,9 @@ def abundance(
     width = 1.1 + 0.42 * (len(levels) or 3)
     ncols = ncols or int(np.clip(np.ceil(np.sqrt(2 * len(names))), 4, max(2, 16 // width)))
     panels = _panels.grid(ax, len(names), "population", ncols=ncols, width=width, height=height)
-    known = _style.label_colours(adata, condition_key) if len(levels) else {}
-    colours = _style.palette(levels, known | dict(palette or {}))
+    colours = _style.palette(
+        levels, _style.label_colours(adata, condition_key, palette) if len(levels) else {}
+    )
     for name, title, panel in zip(names, titles, panels, strict=True):
         _draw_samples(panel, lineup, percent[name].to_numpy(), subjects, colours)
         _style.title(panel, title, 9)

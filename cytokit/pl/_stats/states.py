@@ -13,6 +13,7 @@ from cytokit._core import adapter
 from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError
 from cytokit.get._stats.tally import tally
+from cytokit.methods.cluster.base import require_count
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
 from cytokit.pl._stats.common import Lineup, read_results, stars
@@ -63,6 +64,7 @@ def state_heatmap(
     -------
     The axes.
     """
+    require_count("max_rows", max_rows)
     shown = _strongest(read_results(results, contrast, "marker"), populations, max_rows)
     options = results.attrs.get("options", {})
     statistic = statistic or options.get("statistic", "mean")
@@ -86,10 +88,10 @@ def state_heatmap(
     ax = _panels.axes(ax, width, 0.7 + lineup.margin + 0.19 * max(len(shown), 8))
     heights = np.arange(len(shown)) + 0.4 * pd.factorize(shown["population"])[0]
     (x, columns), (y, rows) = _edges(lineup.positions), _edges(heights)
-    mesh, cells_of_mesh = np.ma.masked_all((len(y) - 1, len(x) - 1)), np.ix_(rows, columns)
-    mesh[cells_of_mesh] = np.ma.masked_array(np.zeros(scores.shape), ~np.ma.getmaskarray(scores))
-    ax.pcolormesh(x, y, mesh, cmap=ListedColormap([_style.MUTED]))
-    mesh[cells_of_mesh] = scores
+    mesh, squares = np.full((len(y) - 1, len(x) - 1), np.nan), np.ix_(rows, columns)
+    mesh[squares] = np.where(np.ma.getmaskarray(scores), 0, np.nan)
+    ax.pcolormesh(x, y, mesh.copy(), cmap=ListedColormap([_style.MUTED]))
+    mesh[squares] = scores.filled(np.nan)
     image = ax.pcolormesh(x, y, mesh, cmap=cmap, vmin=-2.5, vmax=2.5)
     ax.set_ylim(heights[-1] + 0.5, -0.5)
     ax.set_yticks(heights, map(_style.literal, names))

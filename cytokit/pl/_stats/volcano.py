@@ -46,7 +46,7 @@ def volcano(
     The axes.
     """
     table = read_results(results, contrast)
-    colours = assign(table["population"], results.attrs.get("colours", {})) | _style.palette((), palette)
+    colours = assign(table["population"], results.attrs.get("colours", {})) | _style.own_colours(palette)
     populations = chosen(order, table["population"].unique(), "population")
     table = table[table["population"].isin(populations) & table["p_value"].notna()].sort_values("p_value")
     x, meaning = _horizontal(table)
