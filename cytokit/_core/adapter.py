@@ -76,6 +76,13 @@ def select(
     return selection
 
 
+def writable(adata: AnnData, copy: bool, key_added: str | None) -> AnnData:
+    """Give the object that a step writes to. A key that could not be saved is refused before any work."""
+    if key_added is not None and (not isinstance(key_added, str) or {"/", "\\"} & set(key_added)):
+        raise InputError(f"{key_added!r} could not be saved as a key. Give a key_added without slashes.")
+    return adata.copy() if copy else adata
+
+
 def matrix(adata: AnnData, layer: str | None = None) -> np.ndarray:
     """Return ``X`` or a layer as a dense array."""
     if layer is not None and layer not in adata.layers:

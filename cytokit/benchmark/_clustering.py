@@ -13,13 +13,12 @@ from matplotlib.figure import Figure
 
 from cytokit._core import adapter
 from cytokit._core.adapter import Markers, Mask, Selection
-from cytokit._core.errors import InputError, missing
+from cytokit._core.errors import InputError, missing, require_count
 from cytokit._core.log import progress
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit.benchmark import _figures
 from cytokit.benchmark._runner import Methods, Run, Runner, by_title, configured, count_option
 from cytokit.benchmark._scores import MEASURES, as_labels, population_scores, scores
-from cytokit.methods.cluster.base import require_count
 
 _FEWEST_RARE_CELLS = 10
 

@@ -9,12 +9,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from cytokit._core.adapter import Selection
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_positive
 from cytokit._core.log import logger, quiet
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit.methods.cluster import METHODS, Clusterer
-from cytokit.methods.cluster.options import require_positive
 from cytokit.tl._cluster import fit_labels
 
 Methods: TypeAlias = str | Sequence[Any] | Mapping[str, Any] | None

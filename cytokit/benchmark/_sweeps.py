@@ -12,14 +12,13 @@ from matplotlib.axes import Axes
 
 from cytokit._core import adapter
 from cytokit._core.adapter import Markers, Mask
-from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.errors import InputError, listing, missing, require_count
 from cytokit._core.log import progress
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit.benchmark import _figures
 from cytokit.benchmark._clustering import scored, true_labels
 from cytokit.benchmark._runner import Methods, Run, Runner, by_title, configured, count_option, take
 from cytokit.benchmark._scores import MEASURES
-from cytokit.methods.cluster.base import require_count
 
 SIZES = tuple(1000 * 2**step for step in range(8))
 

@@ -11,9 +11,8 @@ from matplotlib.figure import Figure
 from cytokit import get
 from cytokit._core import adapter, schema
 from cytokit._core.adapter import Mask
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import require_count
 from cytokit.pl import _panels, _style
 from cytokit.pl._paint import bare, explain, paint
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from cytokit import get
 from cytokit._core import schema
-from cytokit.methods.cluster.base import require_count
+from cytokit._core.errors import require_count
 from cytokit.pl import _panels, _style
 
 

@@ -5,13 +5,12 @@ from anndata import AnnData
 
 from cytokit._core import adapter, provenance
 from cytokit._core.adapter import Markers, Mask
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count, require_positive
 from cytokit._core.parallel import map_samples
 from cytokit._core.seeds import Rng, resolve_seed, sample_seed
 from cytokit.methods.blocks import downsampling
 from cytokit.methods.cluster import SPADE
-from cytokit.methods.cluster.base import measurable, require_count
-from cytokit.methods.cluster.options import require_positive
+from cytokit.methods.cluster.base import measurable
 
 
 def downsample_by_density(
@@ -57,7 +56,7 @@ def downsample_by_density(
         require_count("n_cells", n_cells)
     if not 0 <= outliers < 1:
         raise InputError(f"outliers must be a share from 0 to under 1, not {outliers!r}.")
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     seed, chosen = resolve_seed(rng), np.zeros(len(cells.values), bool)
 

@@ -60,7 +60,7 @@ def cluster(
     ``obs[key_added]``, numbered by size from ``"0"`` and missing for noise. A method that merges fine
     clusters also writes ``obs[key_added + "_fine"]``. ``ck.get.clustering`` gives the fitted method.
     """
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     seed = resolve_seed(rng)
     estimator = METHODS.resolve(method, seed=seed, n_clusters=n_clusters)
@@ -112,7 +112,7 @@ def recut(
     -------
     The slots that `cluster` writes.
     """
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     key_added = key_added or key
     model = kept_fit(adata, key).recut(n_clusters)
     fine = adapter.categorical(adata, fine_key(key), "Run ck.tl.cluster again.")
@@ -156,7 +156,7 @@ def assign_clusters(
     """
     if not isinstance(clustering, Clusterer):
         raise InputError("clustering takes a fitted method, from ck.get.clustering or ck.io.read_model.")
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     markers = getattr(clustering, "markers_", None) if markers is None else markers
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     with use_cores(n_jobs):

@@ -5,12 +5,12 @@ from anndata import AnnData
 
 from cytokit._core import adapter, provenance
 from cytokit._core.adapter import Markers, Mask, Selection
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit.methods.blocks import layout
 from cytokit.methods.blocks.tsne import tsne as fit_tsne
-from cytokit.methods.cluster.base import measurable, require_count
+from cytokit.methods.cluster.base import measurable
 
 _FEWEST = 4
 
@@ -51,7 +51,7 @@ def umap(
     require_count("n_neighbors", n_neighbors, 1000)
     if n_neighbors < 2 or not 0 <= min_dist <= 1:
         raise InputError("n_neighbors must be at least 2, and min_dist from 0 to 1.")
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     cells, seed = _select(adata, layer, markers, mask_obs, max_cells), resolve_seed(rng)
     generator = np.random.default_rng(seed)
 
@@ -100,7 +100,7 @@ def tsne(
     """
     if not perplexity > 0:
         raise InputError(f"perplexity must be above 0, not {perplexity!r}.")
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     cells, seed = _select(adata, layer, markers, mask_obs, max_cells), resolve_seed(rng)
     generator = np.random.default_rng(seed)
 

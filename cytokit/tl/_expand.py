@@ -52,7 +52,7 @@ def expand(
             )
     rows = _supercell_rows(supercells, cells)
 
-    cells = cells.copy() if copy else cells
+    cells = adapter.writable(cells, copy, key_added)
     for name in keys:
         target = key_added or name
         if name in supercells.obs:

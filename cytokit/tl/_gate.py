@@ -68,7 +68,7 @@ def gate(
     """
     if not isinstance(gates, GateTree) or not gates:
         raise InputError("gates= takes a GateTree with at least one gate, as from ck.io.read_gates(path).")
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     reader, paths = AxisReader(adata), gates.paths
     choices = [paths] if populations is None else _chosen_layers(gates, populations)
     tree, matches = for_study(gates, reader, sample_map)

@@ -52,7 +52,7 @@ def name_clusters(
     -------
     ``obs[key_added]``, with its categories in the order in which they were named.
     """
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     clusters = adapter.categorical(adata, groupby, "Run ck.tl.cluster first, or name another column.")
     renamed: dict[str, str | None] = {}
     for cluster, name in _pairs(cluster_names(adata, groupby) if names is None else names, groupby):
@@ -105,7 +105,7 @@ def subcluster(
     -------
     ``obs[key_added]``: the old labels, with ``"T.0"``, ``"T.1"``, ... in place of ``"T"``.
     """
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     labels = adapter.categorical(adata, groupby)
     chosen = [str(name) for name in np.atleast_1d(np.asarray(population, object))]
     for name in chosen:

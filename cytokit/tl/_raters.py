@@ -82,7 +82,7 @@ def consensus(
     """
     if not 0 <= min_share <= 1:
         raise InputError(f"min_share= takes a share from 0 to 1, not {min_share}.")
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     layers = _votes(adata, raters)
     keys = [f"{key_added}_layer{n + 1}" for n in range(len(layers))] if len(layers) > 1 else [key_added]
     for key, votes in zip(keys, layers, strict=True):

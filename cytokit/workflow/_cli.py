@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import os
 import re
 import shlex
@@ -31,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit code."""
     options = vars(_parser().parse_args(arguments))
     os.environ.setdefault("MPLBACKEND", "agg")
+    gc.set_threshold(100_000)  # imports and figures make many objects and little garbage
     try:
         options.pop("command")(**options)
     except ck.InputError as error:

@@ -95,3 +95,11 @@ def test_stored_objects_come_back_equal_and_strangers_are_refused(tmp_path):
     (tmp_path / "saved").write_bytes((tmp_path / "saved").read_bytes()[:-30])
     with pytest.raises(ck.InputError, match="damaged"):
         storage.load(tmp_path / "saved")
+
+
+@pytest.mark.parametrize("step", [ck.tl.cluster, ck.tl.umap, ck.pp.flowcut])
+def test_a_key_that_could_not_be_saved_is_refused(step):
+    cells = planted_cells()
+    with pytest.raises(ck.InputError, match="T/NK"):
+        step(cells, key_added="T/NK")
+    assert not cells.obsm and not any("/" in name for name in cells.obs)

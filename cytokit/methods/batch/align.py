@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cytokit._core.errors import InputError, listing
+from cytokit._core.errors import InputError, listing, require_count
 from cytokit._core.log import logger, progress
 from cytokit._core.parallel import map_threads
 from cytokit.methods.batch.base import Correction, Layout, thin
@@ -14,7 +14,6 @@ from cytokit.methods.batch.moving import Blend, move_cells
 from cytokit.methods.blocks.groups import group_means, group_sizes
 from cytokit.methods.blocks.kmeans import kmeans, lloyd
 from cytokit.methods.blocks.nearest import nearest_centre
-from cytokit.methods.cluster.base import require_count
 
 _LEAST_PER_BATCH = 3000
 _CLUSTERED_CELLS = 20_000

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cytokit._core.errors import InputError, missing
+from cytokit._core.errors import InputError, missing, require_count
 from cytokit.methods.batch.base import Correction, Layout, chunks, control_batches, mean_and_sd
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.cluster import FlowSOM
-from cytokit.methods.cluster.base import require_count
 
 
 @dataclass(kw_only=True)

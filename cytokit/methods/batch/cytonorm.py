@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytokit._core.errors import InputError, listing
+from cytokit._core.errors import InputError, listing, require_count
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_threads
 from cytokit.methods.batch.base import Correction, Layout, chunks, control_batches
@@ -13,7 +13,6 @@ from cytokit.methods.blocks.density import quantiles
 from cytokit.methods.blocks.jit import kernel
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.cluster import FlowSOM
-from cytokit.methods.cluster.base import require_count
 
 _SOM_CELLS = 1_000_000
 

@@ -5,10 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count
 from cytokit.methods.batch.base import Correction, Layout
 from cytokit.methods.blocks.harmony import harmonise
-from cytokit.methods.cluster.base import require_count
 
 
 @dataclass(kw_only=True)

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cytokit._core.errors import InputError, listing
+from cytokit._core.errors import InputError, listing, require_count
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_threads
 from cytokit.methods.batch.base import Correction, Layout
 from cytokit.methods.blocks.density import density
-from cytokit.methods.cluster.base import require_count
 
 MAX_LANDMARKS = 5
 #: Grid points on each side of a peak that its score looks at.

@@ -6,10 +6,10 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
+from cytokit._core.errors import require_count
 from cytokit._core.method import Method
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.sampling import draw_cells
-from cytokit.methods.cluster.base import require_count
 
 UNKNOWN = -1
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count
 from cytokit._core.files import PathLike
 from cytokit._core.method import Method
 from cytokit.methods.blocks.groups import group_sizes
@@ -150,14 +150,6 @@ class SampledClusterer(Clusterer):
 
     def _assign(self, values: np.ndarray) -> np.ndarray:
         return neighbour_vote(self.reference_, self.reference_labels_, values)
-
-
-def require_count(option: str, value: object, most: float = np.inf, limit: str = "the limit") -> None:
-    """Refuse an option that is not a whole number from 1 to ``most``."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise InputError(f"{option} must be a whole number of at least 1, not {value!r}.")
-    if value > most:
-        raise InputError(f"{option} is {value:,}, but can be at most {most:,}, {limit}.")
 
 
 def measurable(values: ArrayLike) -> np.ndarray:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytokit._core.errors import require_positive
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.geometry import gaussian_kernel, squared_distances, unit_range
 from cytokit.methods.blocks.modes import renumber, roots
 from cytokit.methods.blocks.sampling import draw_cells
 from cytokit.methods.blocks.tsne import tsne
 from cytokit.methods.cluster.base import SampledClusterer
-from cytokit.methods.cluster.options import require_positive
 
 _ROWS = 128
 

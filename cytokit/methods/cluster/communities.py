@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count, require_positive
 from cytokit.methods.blocks.graphs import (
     cluster_links,
     fuzzy_graph,
@@ -15,8 +15,7 @@ from cytokit.methods.blocks.graphs import (
     weigh_nodes,
 )
 from cytokit.methods.blocks.neighbours import nearest_neighbours
-from cytokit.methods.cluster.base import SampledClusterer, require_count
-from cytokit.methods.cluster.options import require_positive
+from cytokit.methods.cluster.base import SampledClusterer
 
 
 @dataclass(kw_only=True)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytokit._core.errors import require_count, require_positive
 from cytokit.methods.blocks.geometry import directions
 from cytokit.methods.blocks.graphs import cluster_links, leiden, neighbour_graph, weigh_nodes
 from cytokit.methods.blocks.neighbours import nearest_neighbours, neighbour_vote
-from cytokit.methods.cluster.base import SampledClusterer, require_count
-from cytokit.methods.cluster.options import require_positive
+from cytokit.methods.cluster.base import SampledClusterer
 
 
 @dataclass(kw_only=True)

@@ -5,12 +5,12 @@ from math import exp, log, log1p
 
 import numpy as np
 
+from cytokit._core.errors import require_positive
 from cytokit._core.log import progress
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.jit import bare_kernel
 from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.ccast import CCAST, InferenceNode
-from cytokit.methods.cluster.options import require_positive
 
 _BINS = 256
 _FEWEST_ROWS = 5

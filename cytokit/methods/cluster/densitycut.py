@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count
 from cytokit.methods.blocks.graphs import neighbour_graph
 from cytokit.methods.blocks.groups import group_quantiles
 from cytokit.methods.blocks.modes import density_ranks, first_denser, renumber, roots
 from cytokit.methods.blocks.neighbours import nearest_neighbours
-from cytokit.methods.cluster.base import SampledClusterer, require_count
+from cytokit.methods.cluster.base import SampledClusterer
 
 _LEVELS = np.linspace(1, 0, 21)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytokit._core.errors import require_positive
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.geometry import gaussian_kernel
 from cytokit.methods.blocks.modes import renumber
@@ -13,7 +14,6 @@ from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.blocks.tsne import tsne
 from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.landscape import plateau_peaks
-from cytokit.methods.cluster.options import require_positive
 
 
 @dataclass(kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_positive
 from cytokit._core.log import progress
 from cytokit._core.parallel import map_chunks
 from cytokit._core.storage import Storable
@@ -18,7 +18,6 @@ from cytokit.methods.blocks.moments import Moments
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.kmeans import KMeans
-from cytokit.methods.cluster.options import require_positive
 
 _POWERS = 0.1, 10
 _NUDGE = np.float32(1.111e-6)  # the original adds this, since the Jacobian is infinite at 0

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count, require_positive
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.geometry import unit_range
 from cytokit.methods.blocks.graphs import components
 from cytokit.methods.blocks.groups import group_quantiles
 from cytokit.methods.blocks.modes import renumber
-from cytokit.methods.cluster.base import Clusterer, require_count
-from cytokit.methods.cluster.options import require_positive
+from cytokit.methods.cluster.base import Clusterer
 
 _MOST_PATHS = 100_000_000
 

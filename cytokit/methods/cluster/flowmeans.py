@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytokit._core.errors import require_positive
 from cytokit.methods.blocks.density import silverman
 from cytokit.methods.blocks.geometry import unit_range
 from cytokit.methods.blocks.merging import cut_tree, line_residuals
@@ -12,7 +13,6 @@ from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.kmeans import KMeans
-from cytokit.methods.cluster.options import require_positive
 
 _GRID = 401
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_positive
 from cytokit.methods.blocks.density import quantiles
 from cytokit.methods.blocks.ellipsoids import Ellipsoids, expand, posteriors
 from cytokit.methods.blocks.graphs import components
@@ -12,7 +12,6 @@ from cytokit.methods.blocks.moments import Moments
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.kmeans import KMeans
-from cytokit.methods.cluster.options import require_positive
 
 _MOST_CENTRES = 300
 

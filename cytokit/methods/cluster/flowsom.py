@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.merging import cut_tree, elbow
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.som import train_som
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 
 MAX_NODES = 2500
 

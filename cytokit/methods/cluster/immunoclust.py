@@ -5,7 +5,7 @@ from math import lgamma, log, pi
 
 import numpy as np
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_positive
 from cytokit._core.log import progress
 from cytokit.methods.blocks.ellipsoids import Ellipsoids, expand, posteriors, variance_floor
 from cytokit.methods.blocks.merging import cut_tree
@@ -13,7 +13,6 @@ from cytokit.methods.blocks.moments import Moments, merge_closest
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.hierarchy import ward_linkage
-from cytokit.methods.cluster.options import require_positive
 
 _DOF, _BUILD_UP, _FINAL, _MOST_PARTS, _SEED_CELLS, _SEED_GROUPS = 5, 6, 4, 8, 1500, 16
 

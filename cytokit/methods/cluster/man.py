@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count
 from cytokit._core.log import progress
 from cytokit._core.parallel import map_threads
 from cytokit.methods.blocks.groups import group_means, group_sizes
 from cytokit.methods.blocks.merging import cut_tree, elbow
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.pac import PAC
 
 MAX_SUBPOPULATIONS = 10_000

@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cytokit._core.errors import missing
+from cytokit._core.errors import missing, require_count
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.kmeans import lloyd
 from cytokit.methods.blocks.merging import cut_tree
 from cytokit.methods.blocks.moments import Moments, merge_closest
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 
 MAX_LEAVES = 1000
 _QUARTERS = np.array([0.25, 0.5, 0.75])

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytokit._core.errors import require_count
 from cytokit.methods.blocks.merging import cut_tree
-from cytokit.methods.cluster.base import SampledClusterer, require_count
+from cytokit.methods.cluster.base import SampledClusterer
 from cytokit.methods.cluster.hierarchy import ward_linkage
 
 _FINE_CLUSTERS = 100

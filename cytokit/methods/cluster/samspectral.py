@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count, require_positive
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.geometry import directions, gaussian_kernel, squared_distances, unit_range
 from cytokit.methods.blocks.jit import bare_kernel, frozen
@@ -13,8 +13,7 @@ from cytokit.methods.blocks.merging import line_residuals
 from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.blocks.nearest import nearest_centre, to_panels
 from cytokit.methods.blocks.simd import LANES, lane_numbers, load, lowest, splat, where_less
-from cytokit.methods.cluster.base import SampledClusterer, require_count
-from cytokit.methods.cluster.options import require_positive
+from cytokit.methods.cluster.base import SampledClusterer
 
 _EIGENVALUES = 60
 

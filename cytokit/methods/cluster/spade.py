@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from cytokit._core.errors import require_count, require_positive
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.downsampling import downsample_by_density, nearest_l1
 from cytokit.methods.blocks.groups import group_means
@@ -12,9 +13,8 @@ from cytokit.methods.blocks.merging import cut_tree
 from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.blocks.neighbours import nearest_neighbours
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.hierarchy import ward_linkage
-from cytokit.methods.cluster.options import require_positive
 
 _EXACT, _CANDIDATES = 5000, 20
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cytokit._core.errors import require_count
 from cytokit._core.log import progress
 from cytokit.methods.blocks.geometry import directions
 from cytokit.methods.blocks.graphs import cluster_links, neighbour_graph, weigh_nodes
@@ -13,7 +14,7 @@ from cytokit.methods.blocks.merging import cut_tree
 from cytokit.methods.blocks.modes import density_ranks, first_denser, renumber, roots
 from cytokit.methods.blocks.moments import Moments, merge_closest
 from cytokit.methods.blocks.neighbours import nearest_neighbours, neighbour_vote
-from cytokit.methods.cluster.base import SampledClusterer, require_count
+from cytokit.methods.cluster.base import SampledClusterer
 
 #: The places tested between two modes. The middle comes first, since it rules out most pairs.
 _STEPS = [10], [5, 15], [1, 2, 3, 4, 6, 7, 8, 9, 11, 12, 13, 14, 16, 17, 18, 19]

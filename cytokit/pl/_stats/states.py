@@ -11,9 +11,8 @@ from matplotlib.colors import ListedColormap
 
 from cytokit._core import adapter
 from cytokit._core.adapter import Mask
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count
 from cytokit.get._stats.tally import tally
-from cytokit.methods.cluster.base import require_count
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
 from cytokit.pl._stats.common import Lineup, read_results, stars

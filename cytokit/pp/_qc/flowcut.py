@@ -147,7 +147,7 @@ def flowcut(
         raise InputError(
             "key_added='qc' would overwrite the results of ck.pp.quality_control. Choose another."
         )
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     events = Events(adata, mask_obs)
     columns, time_columns = followed_columns(adata, markers, channels)
     clean = partial(_clean, columns=columns, time_columns=time_columns, options=options)

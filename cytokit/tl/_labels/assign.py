@@ -82,7 +82,7 @@ def write_labels(
     with use_cores(n_jobs):
         codes, scores = _label(model.estimator, cells)
     codes[codes >= len(model.populations)] = UNKNOWN  # the class of ungated cells
-    adata, key = adata.copy() if copy else adata, model.key
+    adata, key = adapter.writable(adata, copy, model.key), model.key
     if key in adata.obs and not has_model(adata, key):
         adata.obs[f"{key}_previous"] = adata.obs[key]
         logger.info("The obs[%r] that was there is now obs[%r]", key, f"{key}_previous")

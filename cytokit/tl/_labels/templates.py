@@ -85,7 +85,7 @@ def template_gate(
     pools = {step.where: _pools(adata, step, list(samples)) for step in steps}
     with use_cores(n_jobs):
         placements = place_gates(steps, axes, samples, lambda step: pools[step.where])
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     citation = "Finak et al. 2014, PLoS Comput Biol 10:e1003806"
     _apply(adata, samples, placements, "template_gate", key_added, mask_obs, n_jobs, citation)
     return adata if copy else None
@@ -145,7 +145,7 @@ def transfer_gates(
         )
     with use_cores(n_jobs):
         placements = learn_gates(known, samples)
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy, key_added)
     citation = "Lux et al. 2018, Bioinformatics 34:2245"
     _apply(adata, samples, placements, "transfer_gates", key_added, mask_obs, n_jobs, citation)
     return adata if copy else None

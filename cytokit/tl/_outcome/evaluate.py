@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from cytokit._core.adapter import Markers, Mask
-from cytokit._core.errors import InputError, missing
+from cytokit._core.errors import InputError, missing, require_count
 from cytokit._core.log import logger
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit.io._tables import Table
-from cytokit.methods.cluster.base import require_count
 from cytokit.methods.outcome import METHODS, Outcome, Pipeline
 from cytokit.methods.outcome.evaluation import assess, percentiles, permutation_p
 from cytokit.tl._outcome.holdout import assign_folds, held_out_scores, shuffle_within, shuffled_concordances

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from cytokit._core.errors import require_count
 from cytokit._core.parallel import map_threads
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.kmeans import lloyd, spread_starts
@@ -15,7 +16,7 @@ from cytokit.methods.blocks.merging import cut_tree
 from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.sampling import subsample
-from cytokit.methods.cluster.base import Clusterer, require_count
+from cytokit.methods.cluster.base import Clusterer
 from cytokit.methods.cluster.quorum.space import favour_rare, learn_space
 from cytokit.methods.cluster.quorum.strays import without_strays
 from cytokit.methods.cluster.quorum.trees import grow_tree, link_strengths, separation_measure, vote

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, require_count
 from cytokit._core.parallel import map_threads
 from cytokit._core.seeds import sample_seed
 from cytokit.methods import cluster
 from cytokit.methods.blocks.downsampling import downsample_by_density, nearest_l1
 from cytokit.methods.blocks.jit import frozen
 from cytokit.methods.blocks.mixture import Mixture, fit_mixture
-from cytokit.methods.cluster.base import require_count
 from cytokit.methods.cluster.naming import marker_names
 from cytokit.methods.cluster.profiles import profiles
 from cytokit.methods.outcome.cohort import Cohort, Tube

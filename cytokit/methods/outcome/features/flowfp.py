@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytokit.methods.cluster.base import require_count
+from cytokit._core.errors import require_count
 from cytokit.methods.outcome.cohort import Cohort, Tube
 from cytokit.methods.outcome.features.base import Features
 from cytokit.methods.outcome.features.clusters import readable_names

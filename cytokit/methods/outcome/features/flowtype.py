@@ -7,10 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.errors import InputError, listing, missing, require_count
 from cytokit.methods.blocks.degate import degate
 from cytokit.methods.blocks.groups import group_quantiles
-from cytokit.methods.cluster.base import require_count
 from cytokit.methods.outcome.cohort import Cohort, Tube
 from cytokit.methods.outcome.features.base import Features
 from cytokit.methods.outcome.features.thresholds import kmeans_cuts, valley_cut

@@ -5,8 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cytokit._core.errors import InputError
-from cytokit.methods.cluster.base import require_count
+from cytokit._core.errors import InputError, require_count
 from cytokit.methods.outcome.cohort import Cohort, Tube
 from cytokit.methods.outcome.features.base import Features
 

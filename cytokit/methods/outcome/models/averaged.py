@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from cytokit._core.errors import require_count
 from cytokit._core.parallel import map_chunks
-from cytokit.methods.cluster.base import require_count
 from cytokit.methods.outcome.cox import fit_cox, fit_each, partial_likelihood
 from cytokit.methods.outcome.models.base import RiskModel
 from cytokit.methods.outcome.survival import Outcome

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytokit._core.errors import require_count
 from cytokit._core.method import Method
-from cytokit.methods.cluster.base import require_count
 from cytokit.methods.outcome.models.base import RiskModel
 from cytokit.methods.outcome.survival import Outcome
 

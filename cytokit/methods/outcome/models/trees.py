@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from cytokit._core.errors import require_count
 from cytokit._core.parallel import map_chunks
 from cytokit._core.storage import Storable
 from cytokit.methods.blocks.jit import bare_kernel, frozen, inline
-from cytokit.methods.cluster.base import require_count
 from cytokit.methods.outcome.survival import Outcome
 
 #: As in randomForestSRC, more distinct event times than this are pooled.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cytokit._core.errors import require_count
 from cytokit._core.log import logger, progress
-from cytokit.methods.cluster.base import require_count
 from cytokit.methods.outcome.cox import standardise
 from cytokit.methods.outcome.models.importance import permutation_importance
 from cytokit.methods.outcome.models.trees import grow_forest

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytokit._core.errors import InputError, missing
+from cytokit._core.errors import InputError, missing, require_count
 from cytokit._core.method import Method
-from cytokit.methods.cluster.base import require_count
 from cytokit.methods.outcome.cox import fit_each, standardise
 from cytokit.methods.outcome.survival import Outcome
 from cytokit.methods.outcome.table import FeatureTable

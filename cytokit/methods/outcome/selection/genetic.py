@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytokit._core.errors import require_count
 from cytokit._core.parallel import map_threads
-from cytokit.methods.cluster.base import require_count
 from cytokit.methods.outcome.cox import standardise
 from cytokit.methods.outcome.models.network import Evolution
 from cytokit.methods.outcome.selection.filters import Selector, best

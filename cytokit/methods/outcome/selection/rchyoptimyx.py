@@ -8,8 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from cytokit._core.errors import InputError
-from cytokit.methods.cluster.base import require_count
+from cytokit._core.errors import InputError, require_count
 from cytokit.methods.outcome.cox import log_p_scores
 from cytokit.methods.outcome.phenotypes import ALL_CELLS, terms_of
 from cytokit.methods.outcome.selection.filters import CoxScreen, Selector, best
