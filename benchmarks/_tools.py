@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-logging.getLogger("cytokit").addFilter(lambda record: record.levelno > logging.INFO)
+logging.getLogger("cytokit").setLevel(logging.WARNING)
 
 
 def data_folder():

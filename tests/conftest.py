@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -25,3 +26,9 @@ def shared():
 def close_figures():
     yield
     plt.close("all")
+
+
+@pytest.fixture(autouse=True)
+def _logging_on():
+    """Importing a benchmark silences the log."""
+    logging.getLogger("cytokit").setLevel(logging.INFO)

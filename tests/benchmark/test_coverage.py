@@ -1,13 +1,10 @@
 import inspect
 
 import cytokit as ck
-from cytokit._core.log import logger
+from benchmarks.speed import all_cases
 
 
-def test_every_public_function_is_timed(monkeypatch):
-    monkeypatch.setattr(logger, "filters", [*logger.filters])  # the benchmarks silence it
-    from benchmarks.speed import all_cases
-
+def test_every_public_function_is_timed():
     spaces = "io", "pp", "tl", "get", "pl", "workflow", "benchmark", "datasets"
     public = {
         f"{space}.{name}"

@@ -56,7 +56,7 @@ def segment_edges(n_events: int, size: int) -> np.ndarray:
 
 def measure(channels: list[np.ndarray], kept: np.ndarray | None, size: int) -> tuple[np.ndarray, Trend]:
     """Take the eight measures of the kept events, as channels x measures x segments, skipping NaN."""
-    edges = segment_edges(len(channels[0]) if kept is None else np.count_nonzero(kept), size)
+    edges = segment_edges(len(channels[0]) if kept is None else int(np.count_nonzero(kept)), size)
 
     def one(channel: np.ndarray) -> tuple[np.ndarray, float, float]:
         values = channel.copy() if kept is None else channel[kept]
