@@ -10,6 +10,4 @@ def all_cases():
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
             import_module(f"{__name__}.{module.name}")
-            for case in CASES:
-                case.area = case.area or module.name
     return CASES

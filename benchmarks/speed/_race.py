@@ -1,8 +1,10 @@
 """What a timed case is made of."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -38,7 +40,7 @@ class Case:
     peer: str
     sizes: tuple[str, ...]
     prepare: Callable[[Size], Race]
-    area: str = ""
+    area: str
 
 
 CASES: list[Case] = []
@@ -46,9 +48,10 @@ CASES: list[Case] = []
 
 def case(name, peer="", sizes=USUAL):
     """Register a maker of a `Race`. ``name`` is like "tl.cluster" or "tl.cluster, flowsom"."""
+    area = Path(inspect.currentframe().f_back.f_code.co_filename).stem
 
     def register(prepare):
-        CASES.append(Case(name, peer, sizes, prepare))
+        CASES.append(Case(name, peer, sizes, prepare, area))
         return prepare
 
     return register

@@ -4,16 +4,18 @@ Kernels release the GIL and run on plain threads instead of numba's pool. That i
 any joblib backend, and lets one budget keep workers and threads from oversubscribing the cores.
 """
 
+import sys
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
 import joblib
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from cytokit._core.log import progress, quiet
 
@@ -22,6 +24,8 @@ R = TypeVar("R")
 
 _budget: ContextVar[int | None] = ContextVar("budget", default=None)
 _all_cores = cache(joblib.cpu_count)
+#: A sample of few rows that takes few seconds is mostly Python's own work, which threads would slow down.
+_FEW_ROWS, _FEW_SECONDS = 20_000, 0.01
 
 
 def available_cores() -> int:
@@ -39,6 +43,17 @@ def use_cores(n_jobs: int | None) -> Iterator[None]:
         yield
     finally:
         _budget.reset(token)
+
+
+def library_threads(limit: int) -> AbstractContextManager:
+    """Limit the threads of BLAS and OpenMP, where ours already share out the work."""
+    return _libraries(len(sys.modules)).limit(limits=limit)
+
+
+@lru_cache(1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """Look for thread pools again only after an import, for that takes milliseconds."""
+    return ThreadpoolController()
 
 
 def map_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -71,18 +86,29 @@ def map_samples(
 
     The workers are ``"threads"`` or ``"processes"``, unless ``joblib.parallel_config`` names a backend or
     ``client`` is a Dask client. Fewer workers need less memory, and each then gets more
-    of the cores.
+    of the cores. ``size`` counts a sample's rows.
     """
     order = sorted(work, key=lambda sample: size(work[sample]), reverse=True)
     jobs = [(function, sample, work[sample]) for sample in order]
     with use_cores(n_jobs):
-        finished = _run_here(jobs, max_workers, prefer) if client is None else _run_on_dask(jobs, client)
+        if client is None:
+            are_small = prefer == "threads" and len(jobs) > 1 and size(work[order[0]]) < _FEW_ROWS
+            finished = _run_here(jobs, are_small, max_workers, prefer)
+        else:
+            finished = _run_on_dask(jobs, client)
         with closing(finished):
             results = dict(progress(finished, title, total=len(jobs), unit="sample"))
     return {sample: results[sample] for sample in work}
 
 
-def _run_here(jobs: list[tuple], max_workers: int | None, prefer: str) -> Generator[tuple[str, Any]]:
+def _run_here(
+    jobs: list[tuple], are_small: bool, max_workers: int | None, prefer: str
+) -> Generator[tuple[str, Any]]:
+    n_slow = 0
+    while are_small and jobs and n_slow < 2:  # one slow call may only have been loading its kernels
+        start = time.perf_counter()
+        yield _run(jobs[0], 1)
+        jobs, n_slow = jobs[1:], n_slow + 1 if time.perf_counter() - start > _FEW_SECONDS else 0
     cores = available_cores()
     # A backend that the user has set up knows its own size.
     workers = min(len(jobs), _budget.get() or joblib.effective_n_jobs(-1), max_workers or len(jobs))
@@ -90,7 +116,7 @@ def _run_here(jobs: list[tuple], max_workers: int | None, prefer: str) -> Genera
         yield from (_run(job, cores) for job in jobs)
         return
     share = max(1, cores // workers)
-    with threadpool_limits(share):
+    with library_threads(share):
         # Idle processes would hold on to their memory for five minutes.
         brief = {"idle_worker_timeout": 2} if prefer == "processes" else {}
         pool = joblib.Parallel(workers, prefer=prefer, return_as="generator_unordered", batch_size=1, **brief)

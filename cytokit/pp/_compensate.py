@@ -1,17 +1,15 @@
 """Compensation."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cache
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from threadpoolctl import ThreadpoolController
 
 from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
-from cytokit._core.parallel import map_threads, use_cores
+from cytokit._core.parallel import library_threads, map_threads, use_cores
 from cytokit._core.row_blocks import Rows, row_blocks
 from cytokit.io._channels import is_compensated, is_mass
 from cytokit.io._records import FileRecord, records_by_sample
@@ -25,8 +23,6 @@ Spillover: TypeAlias = Table | Mapping[str, Table]
 _Inverse: TypeAlias = tuple[np.ndarray | slice, np.ndarray]
 
 _BLOCK = 2048
-#: Finding the loaded libraries takes longer than compensating a small file.
-thread_pools = cache(ThreadpoolController)
 
 
 def compensate(
@@ -87,7 +83,7 @@ def compensate(
 
     with use_cores(n_jobs):
         if work:
-            with thread_pools().limit(limits=1):
+            with library_threads(1):
                 map_threads(fill, row_blocks(adapter.samples(adata), _BLOCK))
         layers.write_layer(adata, schema.COMPENSATED, out)
     origin = "each file's own matrix" if spillover is None else "the given matrix"

@@ -6,12 +6,12 @@ from anndata import AnnData
 
 from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, listing
-from cytokit._core.parallel import map_chunks, use_cores
+from cytokit._core.parallel import library_threads, map_chunks, use_cores
 from cytokit.io._channels import describe_channels, numbered
 from cytokit.io._records import join_records
 from cytokit.io._spillover import read_labelled_numbers
 from cytokit.io._tables import Table
-from cytokit.pp._compensate import detector_columns, thread_pools
+from cytokit.pp._compensate import detector_columns
 from cytokit.pp._measurements import detectors
 
 
@@ -53,7 +53,7 @@ def unmix(adata: AnnData, spectra: Table, *, layer: str | None = None, n_jobs: i
         raw[rows, len(kept) :] = values[rows].take(columns, axis=1).astype(np.float64) @ inverse
         x[rows] = raw[rows]
 
-    with use_cores(n_jobs), thread_pools().limit(limits=1):
+    with use_cores(n_jobs), library_threads(1):
         map_chunks(fill, adata.n_obs, 4096)
     channels = [detectors(adata)[at] for at in kept]
     var = pd.concat([describe_channels(channels, [""] * len(kept)), _describe_dyes(list(table.index))])

@@ -1,6 +1,8 @@
 import inspect
 import subprocess
 import sys
+import threading
+import time
 from dataclasses import dataclass
 
 import joblib
@@ -59,11 +61,23 @@ def with_cores(sample, item):
 
 @pytest.mark.parametrize("backend", ["threading", pytest.param("loky", marks=pytest.mark.slow)])
 def test_workers_share_the_cores_and_keep_the_order(backend):
-    work = {"small": 1, "large": 9, "middle": 5}
+    work = {"small": 1e5, "large": 9e5, "middle": 5e5}
     with joblib.parallel_config(backend):
         for workers, share in (1, 6), (2, 3), (None, 2):
             result = map_samples(with_cores, work, size=float, title="", n_jobs=6, max_workers=workers)
             assert list(result.items()) == [(sample, (item, share)) for sample, item in work.items()]
+
+
+def test_small_samples_go_to_threads_only_if_they_are_slow():
+    def threads_used(seconds):
+        def wait(sample, item):
+            time.sleep(seconds)
+            return threading.current_thread() is not threading.main_thread()
+
+        return list(map_samples(wait, dict.fromkeys("abcdef", 100), size=float, title="", n_jobs=2).values())
+
+    assert threads_used(0) == [False] * 6
+    assert threads_used(0.02) == [False] * 2 + [True] * 4
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

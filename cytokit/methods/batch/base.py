@@ -6,11 +6,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.method import Method
-from cytokit._core.parallel import map_threads
+from cytokit._core.parallel import library_threads, map_threads
 
 #: Small enough that a chunk and its temporaries stay in the processor's cache.
 _CHUNK = 4096
@@ -73,7 +72,7 @@ class Correction(Method):
         members = layout.members
         self.batches_, self.markers_ = pd.Index(list(members), dtype=object), layout.markers
         self.levels_ = {kind: labels.categories for kind, labels in layout.labels.items()}
-        with threadpool_limits(1):  # the products are small, and already spread over threads
+        with library_threads(1):  # the products are small, and already spread over threads
             self._fit(values, list(members.values()), layout)
         return self
 
@@ -89,7 +88,7 @@ class Correction(Method):
         corrected = np.empty(values.shape, np.float32)
         numbered = {self.batches_.get_loc(name): rows for name, rows in members.items()}
         pieces = [(batch, part) for batch, rows in numbered.items() for part in chunks(rows, _PIECE)]
-        with threadpool_limits(1):
+        with library_threads(1):
             map_threads(lambda piece: self._correct_rows(values, *piece, codes, corrected), pieces)
         return corrected
 

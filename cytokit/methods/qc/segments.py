@@ -1,10 +1,11 @@
 """What flowCut measures in each consecutive segment of a file's events."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from cytokit._core.parallel import map_chunks, map_threads
+from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.jit import frozen, summing_kernel
 
 MEASURES = ("p5", "p20", "median", "p80", "p95", "mean", "variance", "skew")
@@ -56,31 +57,28 @@ def segment_edges(n_events: int, size: int) -> np.ndarray:
 
 def measure(channels: list[np.ndarray], kept: np.ndarray | None, size: int) -> tuple[np.ndarray, Trend]:
     """Take the eight measures of the kept events, as channels x measures x segments, skipping NaN."""
-    edges = segment_edges(len(channels[0]) if kept is None else int(np.count_nonzero(kept)), size)
 
-    def one(channel: np.ndarray) -> tuple[np.ndarray, float, float]:
-        values = channel.copy() if kept is None else channel[kept]
-        moments = _moments(frozen(values), edges)
-        ends = _spread(values, moments[0].sum())
-        values[: edges[-2]].reshape(-1, size).sort()
-        values[edges[-2] :].sort()
-        ranks = _PERCENTILES[:, None] * np.maximum(moments[0] - 1, 0)
-        below, above = (values[edges[:-1] + side(ranks).astype(np.intp)] for side in (np.floor, np.ceil))
-        return np.vstack([below + (above.astype(np.float64) - below) * (ranks % 1), moments[1:]]), *ends
+    def of_block(block: np.ndarray) -> tuple[np.ndarray, ...]:
+        edges = segment_edges(block.shape[1], size)
+        moments = _moments(frozen(block), edges)
+        ends = _spreads(block, moments[:, 0].sum(axis=1))
+        block[:, : edges[-2]].reshape(len(block), -1, size).sort()
+        block[:, edges[-2] :].sort()
+        ranks = _PERCENTILES[:, None] * np.maximum(moments[:, :1] - 1, 0)
+        return np.hstack([_at_ranks(block, ranks, edges[:-1]), moments[:, 1:]]), *ends
 
-    measures, low, high = map(np.array, zip(*map_threads(one, channels), strict=True))
+    measures, low, high = _map_blocks(of_block, channels, kept)
     return measures, Trend(measures[:, _MEAN], low, high)
 
 
 def trend(channels: list[np.ndarray], kept: np.ndarray | None, size: int) -> Trend:
-    """Follow the means of the kept events alone, which needs no sorting."""
+    """Follow the means of the kept events alone, which needs no sorting of segments."""
 
-    def one(channel: np.ndarray) -> tuple[np.ndarray, float, float]:
-        values = channel if kept is None else channel[kept]
-        counts, means, *_ = _moments(frozen(values), segment_edges(len(values), size))
-        return means, *_spread(values, counts.sum())
+    def of_block(block: np.ndarray) -> tuple[np.ndarray, ...]:
+        moments = _moments(frozen(block), segment_edges(block.shape[1], size))
+        return moments[:, 1], *_spreads(block, moments[:, 0].sum(axis=1))
 
-    return Trend(*map(np.array, zip(*map_threads(one, channels), strict=True)))
+    return Trend(*_map_blocks(of_block, channels, kept))
 
 
 def differ_beyond_chance(channels: list[np.ndarray], size: int) -> bool:
@@ -104,10 +102,34 @@ def differ_beyond_chance(channels: list[np.ndarray], size: int) -> bool:
     return False
 
 
-def _spread(values: np.ndarray, n_numbers: int) -> tuple[float, float]:
-    """Find the 2nd and 98th percentiles of the values that are not NaN."""
-    rank = 0.02 * (n_numbers - 1)
-    return (_low_end(values, rank), -_low_end(-values, rank)) if n_numbers > 1 else (np.nan, np.nan)
+def _map_blocks(function: Callable, channels: list[np.ndarray], kept: np.ndarray | None) -> list[np.ndarray]:
+    """Apply a function to copies of the kept events, as many channels at a time as fit the cache."""
+
+    def of_some(some: slice) -> tuple[np.ndarray, ...]:
+        return function(np.array([row if kept is None else row[kept] for row in channels[some]]))
+
+    parts = map_chunks(of_some, len(channels), max(1, 2**18 // len(channels[0])))
+    return [np.concatenate(results) for results in zip(*parts, strict=True)]
+
+
+def _at_ranks(block: np.ndarray, ranks: np.ndarray, starts: np.ndarray | int = 0) -> np.ndarray:
+    """Interpolate in sorted stretches of each row. ``ranks`` has three axes, of which rows are the first."""
+    rows = np.arange(len(block))[:, None, None]
+    below, above = (block[rows, starts + side(ranks).astype(np.intp)] for side in (np.floor, np.ceil))
+    return below + (above.astype(np.float64) - below) * (ranks % 1)
+
+
+def _spreads(block: np.ndarray, n_numbers: np.ndarray) -> np.ndarray:
+    """Find the rows' 2nd percentiles and their 98th, among the values that are not NaN."""
+    last = np.maximum(n_numbers - 1, 0)
+    if not last.any():
+        return np.full((2, len(block)), np.nan)
+    if block.shape[1] < 20_000:
+        ends = _at_ranks(np.sort(block), np.outer(last, [0.02, 0.98])[:, None])[:, 0]
+    else:
+        pairs = zip(block, 0.02 * last, strict=True)
+        ends = np.array([(_low_end(row, rank), -_low_end(-row, rank)) for row, rank in pairs])
+    return np.where(last > 0, ends.T, np.nan)
 
 
 def _low_end(values: np.ndarray, rank: float) -> float:
@@ -122,21 +144,22 @@ def _low_end(values: np.ndarray, rank: float) -> float:
 
 
 @summing_kernel
-def _moments(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Count each segment's numbers, and take their mean and their second and third central moments."""
-    result = np.empty((4, len(edges) - 1))
-    for segment in range(len(edges) - 1):
-        part = values[edges[segment] : edges[segment + 1]]
-        count, total, squares, cubes = 0, 0.0, 0.0, 0.0
-        for at in range(len(part)):
-            is_number = part[at] == part[at]
-            count += is_number
-            total += part[at] if is_number else 0.0
-        mean = total / count
-        for at in range(len(part)):
-            deviation = part[at] - mean if part[at] == part[at] else 0.0
-            squares += deviation * deviation
-            cubes += deviation * deviation * deviation
-        result[0, segment], result[1, segment] = count, mean
-        result[2, segment], result[3, segment] = squares / count, cubes / count
+def _moments(block: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Give rows x 4 x segments: the count of numbers, their mean, and second and third central moments."""
+    result = np.empty((len(block), 4, len(edges) - 1))
+    for row in range(len(block)):
+        for segment in range(len(edges) - 1):
+            part = block[row, edges[segment] : edges[segment + 1]]
+            count, total, squares, cubes = 0, 0.0, 0.0, 0.0
+            for at in range(len(part)):
+                is_number = part[at] == part[at]
+                count += is_number
+                total += part[at] if is_number else 0.0
+            mean = total / count
+            for at in range(len(part)):
+                deviation = part[at] - mean if part[at] == part[at] else 0.0
+                squares += deviation * deviation
+                cubes += deviation * deviation * deviation
+            result[row, 0, segment], result[row, 1, segment] = count, mean
+            result[row, 2, segment], result[row, 3, segment] = squares / count, cubes / count
     return result

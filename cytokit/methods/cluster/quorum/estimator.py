@@ -6,10 +6,9 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from cytokit._core.errors import require_count
-from cytokit._core.parallel import map_threads
+from cytokit._core.parallel import library_threads, map_threads
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.kmeans import lloyd, spread_starts
 from cytokit.methods.blocks.merging import cut_tree
@@ -61,7 +60,7 @@ class Quorum(Clusterer):
         most = self.n_clusters or self.max_clusters
         require_count("n_clusters" if self.n_clusters else "max_clusters", most, MAX_CLUSTERS)
         n_leaves = max(150, 3 * most)
-        with threadpool_limits(1):  # the products are small, and our own threads share out the work
+        with library_threads(1):  # the products are small, and our own threads share out the work
             self.space_ = learn_space(values, weights, rng)
             rows, cells, attention = favour_rare(values, weights, self.space_, self.max_cells, rng)
             points = self.space_.place(values[rows])
@@ -83,7 +82,7 @@ class Quorum(Clusterer):
         return self._assign(values)
 
     def _assign(self, values: np.ndarray) -> np.ndarray:
-        with threadpool_limits(1):
+        with library_threads(1):
             return self.space_.nearest(values, self.centres_)[0]
 
     def _merge(self, n_clusters: int | None) -> np.ndarray:
