@@ -16,10 +16,14 @@ def python(*arguments, **environment):
     )
 
 
-if __name__ == "__main__":
-    programs = "import anndata", "import cytokit", "import cytokit as ck; ck.io, ck.pp, ck.tl, ck.get"
-    show("Imports", [{"code": code, "seconds": seconds(partial(python, "-c", code))} for code in programs])
+def demo_times():
     with tempfile.TemporaryDirectory() as folder:
         demo = partial(python, "-m", "cytokit", "demo", "--out", NUMBA_CACHE_DIR=f"{folder}/kernels")
-        times = {run: seconds(partial(demo, f"{folder}/{run}"), repeats=1) for run in ("first", "second")}
-    show("cytokit demo, seconds", [times])
+        return {run: seconds(partial(demo, f"{folder}/{run}"), repeats=1) for run in ("first", "second")}
+
+
+if __name__ == "__main__":
+    programs = "import anndata", "import cytokit", "import cytokit as ck; ck.io, ck.pp, ck.tl, ck.get"
+    times = [{"code": code, "seconds": seconds(partial(python, "-c", code), repeats=7)} for code in programs]
+    show("Imports", times)
+    show("cytokit demo in three fresh installs, seconds", [demo_times() for _ in range(3)])

@@ -106,7 +106,7 @@ def draw_density(ax: Axes, plane: Plane, colormap: Any = _style.SEQUENTIAL) -> N
     """Set up the axes, and draw the cells coloured by their density, or as a histogram."""
     for direction, axis, title in zip("xy", plane.shown, plane.titles, strict=False):
         _set_axis(ax, direction, axis, title)
-    ax.set_box_aspect(1)
+    ax.set_box_aspect(1 if len(plane.shown) == 2 else None)
     counts = plane.counts
     if counts.ndim == 1:
         ax.stairs(counts, *_edges(plane), fill=True, color=_style.MUTED)

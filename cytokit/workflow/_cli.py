@@ -1,6 +1,7 @@
 """The ``cytokit`` command."""
 
 import argparse
+import atexit
 import errno
 import gc
 import os
@@ -33,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     os.environ.setdefault("MPLBACKEND", "agg")
     gc.set_threshold(100_000)  # imports and figures make many objects and little garbage
+    atexit.register(gc.freeze)  # collecting them at the end would take a second
     try:
         options.pop("command")(**options)
     except ck.InputError as error:

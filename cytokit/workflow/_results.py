@@ -13,10 +13,11 @@ import pandas as pd
 from anndata import AnnData
 
 from cytokit import tl
-from cytokit._core import adapter, schema, storage
+from cytokit._core import adapter, colours, schema, storage
 from cytokit._core.clusterings import fine_key
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike, write_csv
+from cytokit._core.layers import layer_names
 from cytokit._core.log import logger, progress, quiet
 from cytokit.io._file_names import file_stems
 from cytokit.io._plan import PlannedFile, StudyPlan
@@ -27,6 +28,7 @@ from cytokit.tl._supercells import supercell_names
 from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder, file_digest
 from cytokit.workflow._populations import label_keys
 from cytokit.workflow._sample import Outcome, SampleFiles
+from cytokit.workflow._samples import join_column
 
 
 @dataclass
@@ -127,9 +129,7 @@ class Run:
                 prepare(cells, Preparation(**self._record.preparation))
             keep = cells.obs[column].isin(wanted) if column else cells.obs["qc_pass"] | keep_removed
             parts.append(cells if keep.all() else cells[keep.to_numpy()].copy())
-        joined = parts[0] if len(parts) == 1 else anndata.concat(parts, merge="first", uns_merge="first")
-        join_records(joined, parts)
-        return joined
+        return parts[0] if len(parts) == 1 else _joined(parts, self._labels)
 
     def export_fcs(
         self, folder: PathLike, samples: str | Sequence[str] | None = None, *, keep_removed: bool = False
@@ -175,11 +175,14 @@ class Run:
     @cached_property
     def _saved_labels(self) -> AnnData:
         with h5py.File(self._folder.path / SUPERCELLS) as file:
-            return AnnData(obs=anndata.io.read_elem(file["obs"]))
+            palettes = {
+                key: anndata.io.read_elem(it) for key, it in file["uns"].items() if key.endswith("_colors")
+            }
+            return AnnData(obs=anndata.io.read_elem(file["obs"]), uns=palettes)
 
     @property
     def _labels(self) -> AnnData:
-        """The supercells if the user has them, who may have added labels; else only their ``obs``."""
+        """The supercells if the user has them, who may have added labels; else only the saved labels."""
         return self.supercells if "supercells" in vars(self) else self._saved_labels
 
     def _label_columns(self) -> list[str]:
@@ -222,6 +225,27 @@ class Run:
         with quiet():
             tl.expand(self._labels, cells, [*self._label_columns(), *self._labels.obsm])
         return cells
+
+
+def _joined(parts: list[AnnData], supercells: AnnData) -> AnnData:
+    """Join samples that have the same slots. `anndata.concat` takes time in the square of their number."""
+    first, tables = parts[0], [part.obs for part in parts]
+    names = first.obs_names.append([part.obs_names for part in parts[1:]])
+    obs = pd.DataFrame({name: join_column(tables, name) for name in first.obs}, names)
+    joined = AnnData(np.concatenate([part.X for part in parts]), obs, first.var, first.uns)
+    for name in layer_names(first):
+        joined.layers[name] = np.concatenate([part.layers[name] for part in parts])
+    for name in first.obsm:
+        joined.obsm[name] = np.concatenate([part.obsm[name] for part in parts])
+    # Each sample has only some of the labels. They get the supercells' order and colours again.
+    for name in obs:
+        if f"{name}_colors" in supercells.uns:
+            known, found = colours.label_colours(supercells, name), adapter.categorical(joined, name)
+            order = [label for label in known if label in found.categories]
+            joined.obs[name] = found.reorder_categories(order)
+            joined.uns[f"{name}_colors"] = [known[label] for label in order]
+    join_records(joined, parts)
+    return joined
 
 
 def open_run(folder: PathLike, *, fcs_folder: PathLike | None = None) -> Run:

@@ -93,7 +93,7 @@ def join_samples(plan: StudyPlan, results: Mapping[str, SampleFiles]) -> AnnData
     for name, column in plan.samples.items():
         obs[name] = column.array.repeat(counts)
     for name in dict.fromkeys(name for summary in summaries for name in summary.obs):
-        obs[name] = _join_column([summary.obs for summary in summaries], name)
+        obs[name] = join_column([summary.obs for summary in summaries], name)
 
     first = summaries[0]
     scale = next(name for name in next(iter(results.values())).layer_names() if name in schema.SCALES)
@@ -116,10 +116,15 @@ def join_layer(results: Mapping[str, SampleFiles], layer: str, shape: tuple[int,
     return values
 
 
-def _join_column(tables: list[pd.DataFrame], name: str) -> Any:
+def join_column(tables: list[pd.DataFrame], name: str) -> Any:
+    """Join one column of the samples' tables; where a table lacks it, it is missing."""
     example = next(table[name] for table in tables if name in table)
     parts = [table[name] if name in table else example[:0].reindex(table.index) for table in tables]
-    return union_categoricals(parts) if example.dtype == "category" else np.concatenate(parts)
+    return (
+        union_categoricals(parts)
+        if example.dtype == "category"
+        else pd.concat(parts, ignore_index=True).array
+    )
 
 
 def _stamp(plan: StudyPlan) -> str:

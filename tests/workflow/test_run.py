@@ -126,6 +126,21 @@ def test_single_cells_come_back_with_their_labels(run, study, tmp_path):
     assert (exported["cluster"] == key["number"][name]).sum() == (cells.obs["sample"] == "D02").sum()
 
 
+def test_joined_cells_keep_labels_and_colours_that_some_samples_lack(run, tmp_path):
+    result = run()
+    obs = result.supercells.obs
+    labels = np.select([obs["sample"] == "D02", obs["sample"] == "D03"], ["late", "early"], "rest")
+    obs["own"] = pd.Categorical(labels, ["rest", "early", "late"])
+    result.supercells.uns["own_colors"] = ["grey", "green", "red"]
+    cells = result.cells(population=["late", "early"], groupby="own")
+    assert list(cells.obs["own"].cat.categories) == ["early", "late"]
+    assert cells.uns["own_colors"] == ["green", "red"]
+    assert cells.n_obs == obs["supercell_size"][obs["own"] != "rest"].sum()
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    everything = ck.workflow.open_run(tmp_path / "out").cells()
+    assert everything.uns["cluster_colors"] == list(result.supercells.uns["cluster_colors"])
+
+
 def test_a_confounded_batch_is_refused_before_any_work(run, study, tmp_path):
     sheet = pd.read_csv(study / "samples.csv")
     sheet.assign(batch=sheet["condition"].str.upper()).to_csv(study / "samples.csv", index=False)
