@@ -65,7 +65,8 @@ def ticks(axis: Axis) -> tuple[dict[float, str], np.ndarray]:
     labelled: dict[float, str] = {}
     for value, label in ({0.0: "0"} | decades).items():
         here, *taken = to_fraction(axis, np.array([value, *labelled]))
-        if low <= value <= high and all(abs(here - other) > 0.085 for other in taken):
+        room = 0.13 if value < 0 else 0.085  # a minus makes the label wider
+        if low <= value <= high and all(abs(here - other) > room for other in taken):
             labelled[value] = label
     if axis.scale and not isinstance(axis.scale, Linear) and len(labelled) > 1:
         small = np.outer(list(decades), np.arange(1, 10))
