@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any, Literal
 
 import pandas as pd
@@ -24,6 +25,9 @@ from cytokit.workflow._comparison import usual_condition
 from cytokit.workflow._folder import require_empty
 from cytokit.workflow._sample import clean_cells, quality_options
 from cytokit.workflow._samples import choose_workers, unusable_samples
+
+#: To slice, anndata changes one of pandas' global options and puts it back, which threads would muddle.
+_SLICING = Lock()
 
 
 def clean_files(
@@ -91,5 +95,7 @@ def _clean(
             cells = clean_cells(plan, preparation, options)
     except InputError as error:
         return f"{plan.files[0].path}: {error}"
-    io.write_fcs(cells[cells.obs["qc_pass"].to_numpy()], target, layer=schema.RAW, obs=[])
+    with _SLICING:
+        good = cells[cells.obs["qc_pass"].to_numpy()]
+    io.write_fcs(good, target, layer=schema.RAW, obs=[])
     return get.quality_summary(cells)

@@ -11,6 +11,7 @@ def test_info_shows_channels_and_keywords(study, capsys):
     assert all(text in shown for text in ["events", "BUV395-A", "viability", "$TIMESTEP = 0.01"])
 
 
+@pytest.mark.filterwarnings("error")
 def test_qc_writes_the_good_events_as_they_were_read(study, tmp_path):
     assert main(["qc", str(study / "fcs"), "--out", str(tmp_path / "clean")]) == 0
     original, cleaned = (ck.io.read_fcs(folder / "D01.fcs") for folder in (study / "fcs", tmp_path / "clean"))
