@@ -15,7 +15,9 @@ from cytokit._core.errors import InputError
 from cytokit._core.files import PathLike, replacing
 from cytokit._core.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+#: Attributes that had another name in format 1.
+_RENAMED = {"n_neighbours": "n_neighbors"}
 _INLINE = 64  # so few numbers are quicker to read from the header than from an entry of their own
 
 _classes: dict[str, type] = {}
@@ -140,6 +142,6 @@ def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return pd.DataFrame(dict(enumerate(parts)), index).set_axis(columns, axis=1)
         case "object", [name, attributes]:
             model: Any = object.__new__(_classes[name])
-            vars(model).update(attributes)
+            vars(model).update({_RENAMED.get(key, key): item for key, item in attributes.items()})
             return model
     raise ValueError(f"unknown kind {kind!r}")

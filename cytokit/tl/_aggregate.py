@@ -11,10 +11,10 @@ from cytokit._core import adapter, schema
 from cytokit._core.layers import layer_names
 from cytokit.methods.blocks.groups import group_majority, group_means, group_quantiles, group_sizes
 
-AGGREGATES: dict[str, Callable[..., np.ndarray]] = {"mean": group_means, "median": group_quantiles}
+STATISTICS: dict[str, Callable[..., np.ndarray]] = {"mean": group_means, "median": group_quantiles}
 
 
-def aggregate_rows(adata: AnnData, groups: np.ndarray, names: pd.Index, aggregate: str) -> AnnData:
+def aggregate_rows(adata: AnnData, groups: np.ndarray, names: pd.Index, statistic: str) -> AnnData:
     """Summarise ``X``, the layers and ``obs`` by group. Rows of group -1 are left out."""
     weights, n_groups = adapter.weights(adata), len(names)
     member = np.zeros(n_groups + 1, np.intp)
@@ -22,7 +22,7 @@ def aggregate_rows(adata: AnnData, groups: np.ndarray, names: pd.Index, aggregat
 
     def summarise_layer(layer: str | None) -> np.ndarray:
         values = adapter.matrix(adata, layer)
-        return AGGREGATES[aggregate](values, groups, n_groups, weights=weights).astype(np.float32)
+        return STATISTICS[statistic](values, groups, n_groups, weights=weights).astype(np.float32)
 
     def summarise_column(column: pd.Series) -> object:
         is_categorical = isinstance(column.dtype, pd.CategoricalDtype)

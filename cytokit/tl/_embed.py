@@ -56,7 +56,7 @@ def umap(
     generator = np.random.default_rng(seed)
 
     def fit(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return layout.umap(values, weights, generator, n_neighbours=n_neighbors, min_dist=min_dist)
+        return layout.umap(values, weights, generator, n_neighbors=n_neighbors, min_dist=min_dist)
 
     with use_cores(n_jobs):
         positions = layout.map_all(fit, cells.values, cells.weights, max_cells, generator)

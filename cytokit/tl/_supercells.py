@@ -18,7 +18,7 @@ from cytokit._core.seeds import Rng, resolve_seed, sample_seed
 from cytokit.io._assemble import cell_names
 from cytokit.methods.supercells import METHODS
 from cytokit.methods.supercells.tree import cut
-from cytokit.tl._aggregate import AGGREGATES, aggregate_rows
+from cytokit.tl._aggregate import STATISTICS, aggregate_rows
 
 _TREE = "supercell_tree"
 
@@ -28,7 +28,7 @@ def supercells(
     *,
     gamma: float = 20,
     method: Any = None,
-    aggregate: str = "mean",
+    statistic: str = "mean",
     within: str | Sequence[str] = (),
     layer: str | None = None,
     markers: Markers = None,
@@ -50,7 +50,7 @@ def supercells(
     method
         ``"blockward"`` (the default), ``"walktrap"`` (the published algorithm), or a configured estimator
         from `ck.methods.supercells`.
-    aggregate
+    statistic
         ``"mean"`` or ``"median"``. With means, pseudobulk values equal those of the cells.
     within
         ``obs`` columns, such as gates, whose labels must never share a supercell. Each group is
@@ -74,8 +74,8 @@ def supercells(
     """
     if not gamma >= 1:
         raise InputError(f"gamma is the number of cells in a supercell, so at least 1, not {gamma}.")
-    if aggregate not in AGGREGATES:
-        raise missing("aggregate", aggregate, AGGREGATES)
+    if statistic not in STATISTICS:
+        raise missing("statistic", statistic, STATISTICS)
     within, seed = [within] if isinstance(within, str) else list(within), resolve_seed(rng)
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     estimator = METHODS.resolve(method, seed=seed)
@@ -85,9 +85,9 @@ def supercells(
         tree = _merge_tree(adata, cells, strata, estimator)
         groups, names = _cut_samples(cells, strata, tree, gamma)
         adata.obs[schema.SUPERCELL] = cells.labels(groups, names)
-        result = aggregate_rows(adata, cells.spread(groups, -1), names, aggregate)
+        result = aggregate_rows(adata, cells.spread(groups, -1), names, statistic)
 
-    params = {"gamma": gamma, "aggregate": aggregate, "within": within, "layer": layer, "seed": seed}
+    params = {"gamma": gamma, "statistic": statistic, "within": within, "layer": layer, "seed": seed}
     wrote = f"{len(groups):,} cells became {len(names):,} supercells; obs['supercell'] links them"
     provenance.record(adata, "supercells", wrote, markers=cells.markers, **params, **describe(estimator))
     result.uns[schema.UNS] = dict(adata.uns[schema.UNS])

@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -117,3 +118,9 @@ def test_a_key_that_could_not_be_saved_is_refused(step):
     with pytest.raises(ck.InputError, match="T/NK"):
         step(cells, key_added="T/NK")
     assert not cells.obsm and not any("/" in name for name in cells.obs)
+
+
+def test_a_model_of_format_1_still_labels_cells():
+    model = ck.io.read_model(Path(__file__).with_name("phenograph_format1.npz"))
+    assert model.get_params()["n_neighbors"] == 25
+    assert list(model.predict([[12, 12], [0, 0]]) == 0) == [True, False]  # its largest cluster lies at 12

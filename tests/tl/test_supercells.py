@@ -32,11 +32,11 @@ def test_each_sample_gets_its_share_and_keeps_its_cells(cells, gamma):
     assert supercells.obs["supercell_size"].to_dict() == cells.obs["supercell"].value_counts().to_dict()
 
 
-@pytest.mark.parametrize("aggregate", ["mean", "median"])
-def test_every_layer_is_aggregated(cells, aggregate):
-    supercells = ck.tl.supercells(cells, aggregate=aggregate, markers=["CD3", "CD4"])
+@pytest.mark.parametrize("statistic", ["mean", "median"])
+def test_every_layer_is_aggregated(cells, statistic):
+    supercells = ck.tl.supercells(cells, statistic=statistic, markers=["CD3", "CD4"])
     for ours, values in (supercells.X, cells.X), (supercells.layers["raw"], cells.layers["raw"]):
-        expected = by_supercell(cells, values).agg(aggregate).loc[supercells.obs_names]
+        expected = by_supercell(cells, values).agg(statistic).loc[supercells.obs_names]
         np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-5)
 
 

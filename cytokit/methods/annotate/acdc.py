@@ -33,7 +33,7 @@ class ACDC(Labeller):
     ----------
     threshold
         The score above which a cell is a candidate for a type.
-    n_neighbours
+    n_neighbors
         The neighbours in the graph.
     max_cells
         The most cells in the graph. Each other cell steps first to its neighbours in it.
@@ -43,7 +43,7 @@ class ACDC(Labeller):
     citation: ClassVar[str] = "Lee et al. 2017, Bioinformatics 33:1689"
 
     threshold: float = 0.5
-    n_neighbours: int = 10
+    n_neighbors: int = 10
     max_cells: int = 30_000
 
     def fit(self, values: np.ndarray, table: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
@@ -60,7 +60,7 @@ class ACDC(Labeller):
         landmarks = [self._landmarks(self.cells_[own], weights[own]) for own in candidates]
         types = np.repeat(np.arange(len(landmarks)), [len(own) for own in landmarks])
         chances = first_arrivals(
-            self.cells_, np.vstack(landmarks), np.eye(len(landmarks))[types], self.n_neighbours
+            self.cells_, np.vstack(landmarks), np.eye(len(landmarks))[types], self.n_neighbors
         )
         # No walk leaves a part of the graph that has no landmark.
         stranded = chances.sum(axis=1) < 0.5
@@ -88,7 +88,7 @@ class ACDC(Labeller):
         return group_means(cells, groups, groups.max(initial=-1) + 1, weights)
 
     def _label(self, values: np.ndarray, weights: np.ndarray) -> Labels:
-        near, distances = nearest_neighbours(self.cells_, self.n_neighbours, values, exact=False, effort=1024)
+        near, distances = nearest_neighbours(self.cells_, self.n_neighbors, values, exact=False, effort=1024)
         in_graph = distances[:, 0] == 0
         near[in_graph] = near[in_graph, :1]
         labels, scores = label_chunks(lambda rows: likeliest(self.chances_[rows].mean(axis=1)), near)

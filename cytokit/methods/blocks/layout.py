@@ -45,13 +45,13 @@ def map_all(
 
 
 def umap(
-    values: np.ndarray, weights: np.ndarray, rng: np.random.Generator, *, n_neighbours: int, min_dist: float
+    values: np.ndarray, weights: np.ndarray, rng: np.random.Generator, *, n_neighbors: int, min_dist: float
 ) -> np.ndarray:
     """Lay cells out by UMAP (McInnes, Healy & Melville 2018), from their first two principal components.
 
     Negative samples are drawn by weight, so that a supercell claims room for its cells.
     """
-    graph = fuzzy_graph(*nearest_neighbours(values, n_neighbours - 1, effort=2048)).tocoo()
+    graph = fuzzy_graph(*nearest_neighbours(values, n_neighbors - 1, effort=2048)).tocoo()
     n_epochs = 500 if len(values) <= 10_000 else 200
     used = graph.data * n_epochs >= 1
     heads, tails = frozen(graph.row[used], np.int32), frozen(graph.col[used], np.int32)

@@ -24,7 +24,7 @@ class PhenoGraph(SampledClusterer):
 
     Parameters
     ----------
-    n_neighbours
+    n_neighbors
         The neighbours of each cell. More give fewer clusters.
     resolution
         Above 1 gives more clusters.
@@ -41,16 +41,16 @@ class PhenoGraph(SampledClusterer):
     scaling = "Fits 100,000 cells, which vote on the rest"
     verified = "The phenograph package: equal graph, and ARI 0.99 on 3,000 Levine cells"
 
-    n_neighbours: int = 30
+    n_neighbors: int = 30
     resolution: float = 1.0
     min_size: float = 10
     n_starts: int = 6
     max_cells: int = 100_000
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("n_neighbours", self.n_neighbours, 1000)
+        require_count("n_neighbors", self.n_neighbors, 1000)
         require_positive("resolution", self.resolution)
-        neighbours, _ = nearest_neighbours(values, self.n_neighbours)
+        neighbours, _ = nearest_neighbours(values, self.n_neighbors)
         graph = weigh_nodes(neighbour_graph(neighbours, jaccard(neighbours)), weights)
         labels = louvain(graph, rng, resolution=self.resolution, n_starts=self.n_starts)
         large = np.bincount(labels, weights) > self.min_size
@@ -67,7 +67,7 @@ class Leiden(SampledClusterer):
 
     Parameters
     ----------
-    n_neighbours
+    n_neighbors
         The size of a neighbourhood, with the cell itself.
     resolution
         Higher gives more clusters.
@@ -80,14 +80,14 @@ class Leiden(SampledClusterer):
     scaling = "Fits 100,000 cells, which vote on the rest"
     verified = "igraph's Leiden, on a graph equal to scanpy's"
 
-    n_neighbours: int = 15
+    n_neighbors: int = 15
     resolution: float = 1.0
     max_cells: int = 100_000
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("n_neighbours", self.n_neighbours, 1000)
+        require_count("n_neighbors", self.n_neighbors, 1000)
         require_positive("resolution", self.resolution)
-        graph = fuzzy_graph(*nearest_neighbours(values, max(1, self.n_neighbours - 1)))
+        graph = fuzzy_graph(*nearest_neighbours(values, max(1, self.n_neighbors - 1)))
         graph = weigh_nodes(graph, weights)
         labels = leiden(graph, rng, resolution=self.resolution)
         self.graph_ = cluster_links(graph, labels)

@@ -19,7 +19,7 @@ class CosTaL(SampledClusterer):
 
     Parameters
     ----------
-    n_neighbours
+    n_neighbors
         The neighbours of each cell. More give fewer clusters; Liu et al. 2025 use 30.
     resolution
         Higher gives more clusters.
@@ -34,15 +34,15 @@ class CosTaL(SampledClusterer):
     scaling = "Fits 100,000 cells, which vote on the rest"
     verified = "Labels of the original: mean ARI 0.84 on the gated panel, as between its own seeds"
 
-    n_neighbours: int = 10
+    n_neighbors: int = 10
     resolution: float = 0.8
     n_iterations: int = 10
     max_cells: int = 100_000
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        require_count("n_neighbours", self.n_neighbours, 1000)
+        require_count("n_neighbors", self.n_neighbors, 1000)
         require_positive("resolution", self.resolution)
-        neighbours, _ = nearest_neighbours(directions(values), self.n_neighbours)
+        neighbours, _ = nearest_neighbours(directions(values), self.n_neighbors)
         graph = neighbour_graph(neighbours, tanimoto(values, neighbours))
         graph = weigh_nodes(graph + graph.T - graph * graph.T, weights)
         labels = leiden(graph, rng, resolution=self.resolution, n_iterations=self.n_iterations)

@@ -21,7 +21,7 @@ class DensityCut(SampledClusterer):
 
     Parameters
     ----------
-    n_neighbours
+    n_neighbors
         The neighbours of each cell. By default, log2 of the number of cells, rounded up to be even.
     saliency
         Merge two modes if the valley between them is above this share of the lower, in steps of 0.05.
@@ -35,18 +35,18 @@ class DensityCut(SampledClusterer):
     scaling = "Fits 100,000 cells, which vote on the rest"
     verified = "Labels of densityCut 1.0 in R: ARI above 0.999 on the gated panel"
 
-    n_neighbours: int | None = None
+    n_neighbors: int | None = None
     saliency: float | None = None
     max_cells: int = 100_000
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if self.n_neighbours is not None:
-            require_count("n_neighbours", self.n_neighbours, 1000)
+        if self.n_neighbors is not None:
+            require_count("n_neighbors", self.n_neighbors, 1000)
         if self.saliency is not None and not 0 <= self.saliency <= 1:
             raise InputError(f"saliency must be from 0 to 1, not {self.saliency!r}.")
         if len(values) == 1:
             return np.zeros(1, int)
-        k = self.n_neighbours or 2 * int(np.ceil(np.log2(len(values)) / 2))
+        k = self.n_neighbors or 2 * int(np.ceil(np.log2(len(values)) / 2))
         neighbours, distances = nearest_neighbours(values, k)
         density = _diffused_density(neighbours, distances[:, -1], weights, min(values.shape[1], 10))
         modes, basins = _basins(neighbours, distances, density)

@@ -28,7 +28,7 @@ class XShift(SampledClusterer):
 
     Parameters
     ----------
-    n_neighbours
+    n_neighbors
         K, the cells that a density is taken from. More give fewer clusters. ``None`` tries the original's
         30 values, and takes the elbow in the number of clusters: see ``ck.pl.cluster_evidence``.
     angular
@@ -42,19 +42,19 @@ class XShift(SampledClusterer):
     scaling = "Fits 30,000 cells, which vote on the rest"
     verified = "Labels of VorteX at K = 20: ARI above 0.999 on the gated panel"
 
-    n_neighbours: int | None = 20
+    n_neighbors: int | None = 20
     angular: bool = True
     max_cells: int = 30_000
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         n_cells, n_markers = values.shape
-        if self.n_neighbours is None:
+        if self.n_neighbors is None:
             ends = np.clip([1942 * n_markers**-1.61, 2890 * n_markers**-0.8], 3, 1000)
             ends *= min(1, max(3, n_cells / 10) / ends[1])  # a K beyond a population's size would hide it
             tried = np.unique((np.linspace(ends[0] ** 0.5, ends[1] ** 0.5, 30) ** 2).astype(int).clip(min=3))
         else:
-            require_count("n_neighbours", self.n_neighbours, 1000)
-            tried = np.array([self.n_neighbours])
+            require_count("n_neighbors", self.n_neighbors, 1000)
+            tried = np.array([self.n_neighbors])
         points, n_links = self._view(values), max((n_markers + 1) // 2, int(np.log2(100 * n_cells)))
         neighbours, distances = nearest_neighbours(points, max(tried[-1], n_links), points)
         linked = neighbours[:, :n_links]
@@ -66,9 +66,9 @@ class XShift(SampledClusterer):
             runs.append(_merge_overlapping(values, renumber(roots(parents)), weights))
         counts = np.max(runs, axis=1) + 1
         chosen = line_and_exponential_elbow(tried, counts)
-        labels, self.n_neighbours_ = runs[chosen], int(tried[chosen])
-        if self.n_neighbours is None:
-            self.evidence_ = pd.DataFrame({"n_clusters": counts, "n_neighbours": tried})
+        labels, self.n_neighbors_ = runs[chosen], int(tried[chosen])
+        if self.n_neighbors is None:
+            self.evidence_ = pd.DataFrame({"n_clusters": counts, "n_neighbors": tried})
         self.centres_ = self._view(group_means(values, labels, counts[chosen], weights))
         graph = weigh_nodes(neighbour_graph(linked, np.ones(linked.shape)), weights)
         self.graph_ = cluster_links(graph, labels)

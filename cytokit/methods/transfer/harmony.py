@@ -23,7 +23,7 @@ class HarmonyNeighbours(Integration):
 
     Parameters
     ----------
-    n_neighbours
+    n_neighbors
         The reference cells that vote.
     standardise
         Z-score each side's markers first. The paper does not.
@@ -36,7 +36,7 @@ class HarmonyNeighbours(Integration):
         "Korsunsky et al. 2019, Nat Methods 16:1289, as used by Putri et al. 2024, Genome Biol 25:89"
     )
 
-    n_neighbours: int = 1
+    n_neighbors: int = 1
     standardise: bool = False
 
     def _integrate(self, values: np.ndarray) -> Labels:
@@ -48,8 +48,8 @@ class HarmonyNeighbours(Integration):
         source = np.repeat([0, 1], [len(side) for side in sides])
         corrected = harmonise(np.vstack(sides), source, seed=resolve_seed(self.random_state))
         reference, cells = np.split(corrected, [len(self.reference_)])
-        near = self.labels_[nearest_neighbours(reference, max(self.n_neighbours, _WITNESSES), cells)[0]]
-        votes = near[:, : self.n_neighbours]
+        near = self.labels_[nearest_neighbours(reference, max(self.n_neighbors, _WITNESSES), cells)[0]]
+        votes = near[:, : self.n_neighbors]
         voters = np.repeat(np.arange(len(cells)), votes.shape[1])
         labels, _ = group_majority(votes.ravel(), voters, len(cells))
         return labels.astype(np.int32), (near == labels[:, None]).mean(axis=1, dtype=np.float32)

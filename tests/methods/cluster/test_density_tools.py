@@ -37,7 +37,7 @@ KINDS = [ACCENSE, ClusterX, CosTaL, DensityCut, DensVM, FlowGrid, SamSPECTRAL, X
         (FlowGrid(radius=1.5, min_neighbourhood_size=20), 4),
         (SamSPECTRAL(sigma=30, n_communities=200, max_cells=500), 15),
         (XShift(max_cells=500), 4),
-        (XShift(angular=False, n_neighbours=None, max_cells=200), 4),
+        (XShift(angular=False, n_neighbors=None, max_cells=200), 4),
     ],
     ids=lambda value: getattr(value, "name", None),
 )
@@ -86,7 +86,7 @@ def test_outlier_test_flags_only_what_stands_out():
     assert upper_outliers(scores, 0.001).tolist() == [9, 7]
 
 
-@pytest.mark.parametrize("model", [ClusterX(), DensityCut(n_neighbours=20), XShift(angular=False)])
+@pytest.mark.parametrize("model", [ClusterX(), DensityCut(n_neighbors=20), XShift(angular=False)])
 def test_weights_make_the_modes(model):
     line = np.linspace(-1, 1, 400)[:, None]
     weights = 1 + 200 * np.exp(-(((abs(line[:, 0]) - 0.6) / 0.15) ** 2))
@@ -168,7 +168,7 @@ def test_densvm_votes_as_libsvm_does(n_classes):
         (DensityCut(saliency=2), "saliency"),
         (FlowGrid(n_bins=100), "no crowded bin"),
         (SamSPECTRAL(sigma=1e7), "Lower sigma"),
-        (XShift(n_neighbours=0), "whole number"),
+        (XShift(n_neighbors=0), "whole number"),
     ],
 )
 def test_bad_options_are_named(model, message):
