@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from cytokit._core import schema
 from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.log import logger
 from cytokit.io import _tables as tables
 from cytokit.io._columns import IDENTIFIER, SAMPLE_COLUMNS, storable_name, stray_text, typed_column
 
@@ -76,6 +77,9 @@ def open_table(source: tables.Table, markers: Sequence[str] | None = None) -> Ce
             raise missing("column of numbers", title, frame.select_dtypes("number").columns)
     if not measured:
         raise InputError(f"{name} has no measurements among its columns {listing(frame.columns)}.")
+    if _ends_in_totals(frame, measured):
+        logger.warning("%s ends in a row of totals, which is no cell and was left out.", name)
+        frame = frame.iloc[:-1]
     obs = {
         storable_name(title or "cell"): _annotation(frame[title]) for title in frame.columns.drop(measured)
     }
@@ -108,6 +112,16 @@ def holds_cells(source: tables.Table, file_columns: Collection[str]) -> bool:
         return False
     numeric = sum(top[name].map(tables.is_number).mean() > 0.5 for name in top if not _is_annotation(name))
     return numeric >= 2 and (len(top) >= 50 or 2 * numeric >= top.shape[1])
+
+
+def _ends_in_totals(frame: pd.DataFrame, measured: list[str]) -> bool:
+    """Tell whether the last row is the sum of the others in every channel, as a spreadsheet adds it."""
+
+    def is_summed(title: str) -> bool:
+        values = frame[title].to_numpy(float, na_value=np.nan)
+        return bool(np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-4, atol=0))
+
+    return len(frame) > 10 and all(map(is_summed, measured)) and bool(frame.iloc[-1][measured].any())
 
 
 def _is_annotation(title: str) -> bool:

@@ -71,3 +71,15 @@ def test_populations_of_several_samples(tmp_path):
     flat = ck.io.read_populations(tmp_path / "flat", pattern="export_{sample}_{label}_*")
     pd.testing.assert_frame_equal(nested.obs, flat.obs)
     assert nested.obs.iloc[-1].tolist() == ["d2", "CD8 T"] and nested.obs_names[-1] == "d2_99"
+
+
+def test_a_row_of_totals_is_no_cell(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(3, size=(40, 2)).round(3), columns=["CD3", "CD4"])
+    table.insert(0, "sample", ["a", "b"] * 20)
+    table.to_csv(tmp_path / "plain.csv", index=False)
+    table.loc[40] = ["Total", *table[["CD3", "CD4"]].sum().round(2)]
+    table.to_csv(tmp_path / "summed.csv", index=False)
+    plain, summed = (ck.io.read_cells(tmp_path / name) for name in ("plain.csv", "summed.csv"))
+    np.testing.assert_array_equal(summed.X, plain.X)
+    pd.testing.assert_frame_equal(summed.obs, plain.obs)
+    assert ck.io.read_cells(pd.DataFrame({"CD3": np.zeros(20)})).n_obs == 20
