@@ -166,6 +166,11 @@ def samples(adata: AnnData) -> pd.Categorical:
     return labels
 
 
+def grouping(adata: AnnData, key: str) -> pd.Categorical:
+    """Return a column that groups cells, which for ``"sample"`` need not exist."""
+    return samples(adata) if key == schema.SAMPLE else categorical(adata, key)
+
+
 def run_starts(codes: np.ndarray) -> np.ndarray:
     """Find the rows that differ from the row before. A sample's cells are mostly adjacent, so few do."""
     return np.flatnonzero(np.append(len(codes) > 0, codes[1:] != codes[:-1]))

@@ -113,9 +113,7 @@ def labelling(
     The scores by fold and by population, and the confusions.
     """
     truth = adapter.categorical(adata, label_key)
-    groups = (
-        adapter.samples(adata) if hold_out_key == schema.SAMPLE else adapter.categorical(adata, hold_out_key)
-    )
+    groups = adapter.grouping(adata, hold_out_key)
     gated = ~truth.isna()
     names = list(adapter.used_labels(groups[gated]).categories)
     if not names or n_folds < 1:

@@ -10,8 +10,6 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.clusterings import kept_fit
 from cytokit._core.errors import InputError, missing
-from cytokit.methods.blocks.groups import group_sizes
-from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.cluster.naming import marker_names
 from cytokit.methods.cluster.profiles import profiles
 
@@ -47,14 +45,11 @@ def medians(
         raise missing("scale", scale, ["range", "zscore", None])
     groups = adapter.categorical(adata, groupby, "Run ck.tl.cluster first, or name another column.")
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
-    codes = groups.codes[cells.rows]
-    used = group_sizes(codes, len(groups.categories)) > 0
-    if not used.any():
+    groups = adapter.used_labels(groups[cells.rows])
+    if groups.categories.empty:
         raise InputError(f"obs[{groupby!r}] is missing for all of these cells. Name another column.")
-    values = profiles(
-        cells.values, codes if used.all() else renumber(codes), cells.weights, scaled=scale == "range"
-    )
-    table = pd.DataFrame(values, groups.categories[used].rename(groupby), cells.markers)
+    values = profiles(cells.values, groups.codes, cells.weights, scaled=scale == "range")
+    table = pd.DataFrame(values, groups.categories.rename(groupby), cells.markers)
     return (table - table.mean()) / table.std(ddof=0).replace(0, np.inf) if scale == "zscore" else table
 
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -63,8 +62,7 @@ def join_records(target: AnnData, parts: Iterable[AnnData]) -> None:
 def records_by_sample(adata: AnnData) -> dict[str, list[FileRecord]]:
     """Give the files of each sample that has cells. A sample that was not read by cytokit has none."""
     records, samples = stored_records(adata), adapter.samples(adata)
-    starts = np.r_[: min(1, len(samples)), 1 + np.flatnonzero(samples.codes[1:] != samples.codes[:-1])]
-    present = samples.categories[pd.unique(samples.codes[starts])].tolist()
+    present = samples.categories[pd.unique(samples.codes[adapter.run_starts(samples.codes)])].tolist()
     present = present or [record.sample for record in records]
     if len(present) == 1 == len({record.sample for record in records}):
         return {present[0]: records}  # whatever the one sample is called by now

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_rgba_array
 
+from cytokit._core.adapter import used_labels
 from cytokit._core.errors import InputError
 from cytokit.pl import _keys, _style
 from cytokit.pl._order import chosen
@@ -27,9 +28,7 @@ def paint(
             raise InputError(f"{name!r} is missing for all of these cells. Colour by something else.")
         low, high = np.nanquantile(values, [0.01, 0.995])
         return {"c": values, "cmap": _style.SEQUENTIAL, "vmin": low, "vmax": high}, None
-    shown = chosen(
-        order, (values.remove_unused_categories() if order is None else values).categories, "group"
-    )
+    shown = chosen(order, (used_labels(values) if order is None else values).categories, "group")
     if len(shown) > _MAX_LABELS:
         raise InputError(f"obs[{name!r}] has {len(shown):,} groups. Choose up to {_MAX_LABELS} with order=.")
     colours = _style.label_colours(adata, name, palette)

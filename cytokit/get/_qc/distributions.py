@@ -10,11 +10,10 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.errors import InputError
 from cytokit._core.parallel import map_threads
+from cytokit._core.row_blocks import Rows
 from cytokit.methods.blocks.groups import group_quantiles, group_sizes
 from cytokit.methods.qc.profiles import CURVE_POINTS, channel_densities, channel_quantiles
 from cytokit.methods.qc.segments import by_channel
-
-Rows = np.ndarray | slice
 
 
 def marker_quantiles(
@@ -114,7 +113,7 @@ def sample_mds(
     root mean square difference of 1 between medians. ``attrs["variance"]`` has each axis's share.
     """
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs, roles=schema.MARKER_ROLES)
-    samples = cells.samples.remove_unused_categories()
+    samples = adapter.used_labels(cells.samples)
     n_samples = len(samples.categories)
     if n_samples < 2:
         raise InputError("An MDS of samples needs at least two of them, named in obs['sample'].")
@@ -131,11 +130,6 @@ def sample_mds(
     return table
 
 
-def labels(adata: AnnData, key: str) -> pd.Categorical:
-    """Read a grouping column. An object without ``obs["sample"]`` is one sample."""
-    return adapter.samples(adata) if key == schema.SAMPLE else adapter.categorical(adata, key)
-
-
 def _grouped(
     adata: AnnData, markers: Markers, groupby: str | Sequence[str], layer: str | None, mask_obs: Mask
 ) -> tuple[Selection, pd.MultiIndex, list[Rows]]:
@@ -144,7 +138,7 @@ def _grouped(
         adata, layer=layer, markers=markers, mask_obs=mask_obs, roles=schema.MARKER_ROLES, finite=False
     )
     keys = [groupby] if isinstance(groupby, str) else list(dict.fromkeys(groupby))
-    frame = pd.DataFrame({key: labels(adata, key)[cells.rows] for key in keys})
+    frame = pd.DataFrame({key: adapter.grouping(adata, key)[cells.rows] for key in keys})
     grouped = frame.groupby(keys, observed=True)
     if grouped.ngroups == 0:
         raise InputError(f"No cell has a value in obs[{groupby!r}]. Group by another column.")

@@ -10,6 +10,7 @@ import pandas as pd
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.method import Method
 from cytokit._core.parallel import library_threads, map_threads
+from cytokit.methods.blocks.sampling import spaced_cells
 
 #: Small enough that a chunk and its temporaries stay in the processor's cache.
 _CHUNK = 4096
@@ -117,8 +118,7 @@ def chunks(rows: np.ndarray, size: int = _CHUNK) -> Iterator[np.ndarray]:
 def thin(rows: np.ndarray, weights: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
     """Pick evenly up to ``limit`` of the cells that rows stand for. A heavy row is picked several times."""
     if len(rows) > 20 * limit:  # one at random from each stretch, which spares shuffling them all
-        running = weights[rows].cumsum()
-        return rows[np.searchsorted(running, (np.arange(limit) + rng.random(limit)) / limit * running[-1])]
+        return rows[spaced_cells(weights[rows], limit, rng)]
     shuffled = rng.permutation(rows)
     running = weights[shuffled].cumsum()
     size = min(limit, max(len(rows), round(running[-1])))

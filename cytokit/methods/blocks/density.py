@@ -72,9 +72,8 @@ def density(
     reach = min(n_bins, int(9 / kernel_step) + 1)
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * kernel_step) ** 2) / (width * np.sqrt(2 * np.pi))
     length = next_fast_len(n_bins + 2 * reach, real=True)
-    heights = irfft(rfft(mass[1:-2] / mass.sum(), length) * rfft(kernel, length), length)[
-        reach : reach + n_bins
-    ]
+    spectrum = rfft(mass[1:-2] / mass.sum(), length) * rfft(kernel, length)
+    heights = irfft(spectrum, length)[reach : reach + n_bins]
     grid = np.linspace(low, high, n_points)
     return grid, np.interp(grid, bins, np.maximum(heights, 0))
 

@@ -29,9 +29,8 @@ def components(first: np.ndarray, second: np.ndarray, n_nodes: int) -> np.ndarra
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    return connected_components(coo_array((np.ones(len(first)), (first, second)), (n_nodes, n_nodes)), False)[
-        1
-    ]
+    graph = coo_array((np.ones(len(first)), (first, second)), (n_nodes, n_nodes))
+    return connected_components(graph, directed=False)[1]
 
 
 def jaccard(neighbours: np.ndarray) -> np.ndarray:

@@ -10,11 +10,11 @@ def draw_cells(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.n
     return rng.permutation(np.repeat(np.arange(len(weights)), rng.multinomial(size, weights / weights.sum())))
 
 
-def spaced_cells(weights: np.ndarray, size: int) -> np.ndarray:
-    """Draw a row from each of ``size`` stretches of equal weight, alike every time; of fewer cells, all."""
+def spaced_cells(weights: np.ndarray, size: int, rng: np.random.Generator | int = 0) -> np.ndarray:
+    """Draw a row from each of ``size`` stretches of equal weight; of fewer cells, all."""
     running = weights.cumsum()
     size = min(size, max(len(weights), round(running[-1])))
-    places = (np.arange(size) + np.random.default_rng(0).random(size)) * (running[-1] / size)
+    places = (np.arange(size) + np.random.default_rng(rng).random(size)) * (running[-1] / size)
     return np.searchsorted(running[:-1], places, "right")
 
 
