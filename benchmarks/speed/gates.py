@@ -12,7 +12,7 @@ import cytokit as ck
 from benchmarks._tools import data_folder
 from benchmarks.speed._race import ALL, Race, case, study
 from benchmarks.speed.reading import CHANNELS, ONCE, SPILL, flow_study, fresh, light, scratch
-from cytokit.io._records import join_records
+from cytokit._study.records import join_records
 from cytokit.methods import gates as g
 
 RATERS = ["a", "b", "c", "d"]

@@ -308,3 +308,6 @@ def embedding_table(size):
 
     cells = with_map(size)
     return Race(lambda: ck.get.embedding(cells, ["CD1", "label"]), theirs)
+
+
+plot("channels", study, ck.pl.channels, sizes=SMALL)

@@ -11,7 +11,7 @@ import pandas as pd
 import cytokit as ck
 from benchmarks._tools import mixture
 from benchmarks.speed._race import ALL, Race, Size, case
-from cytokit.io._fcs.write import write_dataset
+from cytokit._formats.fcs.write import write_dataset
 
 CHANNELS, MARKERS = [f"FL{n}-A" for n in range(1, 33)], [f"CD{n}" for n in range(1, 33)]
 SPILL = np.maximum(np.eye(32), (np.random.default_rng(0).random((32, 32)) ** 8 / 5).round(6))
@@ -227,3 +227,8 @@ def linear_logicle(size):
 case("get.files", sizes=ALL)(lambda size: Race(partial(ck.get.files, flow_study(size), "$CYT")))
 case("get.keywords", sizes=ALL)(lambda size: Race(partial(ck.get.keywords, flow_study(size), "0")))
 case("get.spillover", sizes=ALL)(lambda size: Race(partial(ck.get.spillover, flow_study(size), "0")))
+
+
+@case("get.channels")
+def channel_table(size):
+    return Race(partial(ck.get.channels, ck.pp.arcsinh(flow_study(size), copy=True)))

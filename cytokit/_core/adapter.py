@@ -13,6 +13,7 @@ from scipy.sparse import issparse
 from cytokit._core import schema
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.parallel import map_chunks
+from cytokit._vocabulary.channels import Channel, read_channels, read_names
 
 Markers: TypeAlias = str | Sequence[str] | pd.Index | None
 Mask: TypeAlias = str | np.ndarray | pd.Series | None
@@ -94,10 +95,29 @@ def matrix(adata: AnnData, layer: str | None = None) -> np.ndarray:
 
 
 def channel_roles(adata: AnnData) -> np.ndarray:
-    """Return each channel's role. In an AnnData made elsewhere, every channel is a marker."""
-    if schema.ROLE not in adata.var:
-        return np.full(adata.n_vars, "marker")
-    return adata.var[schema.ROLE].to_numpy(str)
+    """Return each channel's role. In an AnnData made elsewhere, every channel is a marker.
+
+    `anndata.concat` drops ``var`` but keeps our layers. The roles are then found again from the names.
+    """
+    if schema.ROLE in adata.var:
+        return adata.var[schema.ROLE].to_numpy(str)
+    if any(name in adata.layers for stage in schema.STAGES[:2] for name in stage):
+        return np.array([channel.role for channel in _by_name(adata)])
+    return np.full(adata.n_vars, "marker")
+
+
+def channel_kinds(adata: AnnData) -> np.ndarray:
+    """Return what each channel measures, as reading found or else as its name shows."""
+    if schema.KIND in adata.var:
+        return adata.var[schema.KIND].to_numpy(str)
+    return np.array([channel.kind for channel in _by_name(adata)])
+
+
+def _by_name(adata: AnnData) -> list[Channel]:
+    names = list(map(str, adata.var_names))
+    if schema.CHANNEL in adata.var:
+        return read_channels(list(map(str, adata.var[schema.CHANNEL])), names)
+    return read_names(tuple(names))
 
 
 def marker_columns(adata: AnnData, markers: Markers, roles: Sequence[str] = schema.TYPE_ROLES) -> np.ndarray:
@@ -110,8 +130,10 @@ def marker_columns(adata: AnnData, markers: Markers, roles: Sequence[str] = sche
     names = [markers] if isinstance(markers, str) else list(markers)
     if not names:
         raise InputError("markers= is empty. Name at least one marker, or leave it out.")
-    position = {name: at for at, name in enumerate(adata.var.get(schema.CHANNEL, ()))}
-    position |= {name: at for at, name in enumerate(adata.var_names)}
+    labels = list(adata.var.get(schema.MARKER, ()))
+    position = {name: at for at, name in enumerate(labels) if name and labels.count(name) == 1}
+    for known in adata.var.get(schema.CHANNEL, ()), adata.var_names:
+        position |= {name: at for at, name in enumerate(known)}
     for name in names:
         if name not in position:
             raise missing("marker", name, adata.var_names)

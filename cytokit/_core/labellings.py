@@ -29,6 +29,8 @@ class LabelModel(storage.Storable):
         The markers that it reads, in order.
     magnitude
         How large their values were, by which values on another scale are noticed.
+    scales
+        The scale that each marker was on, where that was known.
     """
 
     estimator: Any
@@ -37,6 +39,7 @@ class LabelModel(storage.Storable):
     matches: pd.DataFrame
     markers: pd.Index
     magnitude: float
+    scales: list[tuple | None] | None = None
 
     def save(self, path: PathLike) -> None:
         """Write the model to a file that ``ck.io.read_model`` opens."""

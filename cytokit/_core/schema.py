@@ -4,6 +4,8 @@ UNS = "cytokit"
 FORMAT_VERSION = 1
 
 SAMPLE = "sample"
+#: The column that a study gets if its files come from several instruments.
+CYTOMETER = "cytometer"
 SUPERCELL = "supercell"
 SUPERCELL_SIZE = "supercell_size"
 FLOWCUT_PASS = "flowcut_pass"
@@ -16,6 +18,11 @@ ONLY_SAMPLE = "sample"
 CHANNEL = "channel"
 MARKER = "marker"
 ROLE = "role"
+#: What a channel measures, more finely than its role, and why it was taken for that.
+KIND = "kind"
+REASON = "reason"
+#: The cofactors that a panel gives.
+COFACTOR = "cofactor"
 
 ROLES = ("type", "state", "marker", "scatter", "time", "other")
 TYPE_ROLES = ("type", "marker")

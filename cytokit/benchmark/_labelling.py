@@ -18,8 +18,8 @@ from cytokit._core.errors import InputError, missing
 from cytokit._core.log import progress, quiet
 from cytokit._core.method import describe
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._formats.tables import Table
 from cytokit.get._labels import UNKNOWN
-from cytokit.io._tables import Table
 from cytokit.methods import annotate, autogate, transfer
 
 _KNOWN, _HIDDEN, _FOUND = "known", "hidden", "found"

@@ -14,9 +14,9 @@ from cytokit._core import schema
 from cytokit._core.errors import InputError, missing
 from cytokit._core.files import replacing, write_csv
 from cytokit._core.log import progress
+from cytokit._study.channels import describe_channels
 from cytokit.datasets._convert import CONVERTERS
 from cytokit.io import read_study
-from cytokit.io._channels import describe_channels
 
 
 def table() -> pd.DataFrame:

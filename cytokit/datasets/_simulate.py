@@ -11,10 +11,10 @@ from cytokit._core.errors import InputError
 from cytokit._core.files import PathLike, replacing, write_csv
 from cytokit._core.log import progress
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._formats.fcs.spillover import format_spillover
+from cytokit._formats.fcs.write import write_dataset
 from cytokit.datasets import _blood as blood
 from cytokit.io import read_study
-from cytokit.io._fcs.spillover import format_spillover
-from cytokit.io._fcs.write import write_dataset
 
 #: What the disease does. Everything else differs only by chance and by batch.
 EXPANDED, FOLD = "Non-classical monocytes", 3

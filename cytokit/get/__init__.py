@@ -1,6 +1,8 @@
 """Tables drawn from an AnnData, among them the numbers behind each plot."""
 
+from cytokit._study.quality import event_filters, quality_summary
 from cytokit.get._acquisition import files, keywords, linear, spillover
+from cytokit.get._channels import channels
 from cytokit.get._cluster_graph import cluster_graph
 from cytokit.get._cluster_tree import cluster_tree
 from cytokit.get._clusters import cluster_evidence, cluster_names, clustering, medians
@@ -14,13 +16,13 @@ from cytokit.get._qc.distributions import marker_densities, marker_quantiles, sa
 from cytokit.get._qc.flowcut import flowcut
 from cytokit.get._qc.plates import plate
 from cytokit.get._qc.samples import marker_shifts, sample_quality
-from cytokit.get._qc.summary import event_filters, quality_summary
 from cytokit.get._split_tree import split_tree
 from cytokit.get._stats.populations import counts, frequencies, population_summary, pseudobulk
 from cytokit.get._thresholds import density_thresholds, gate_placements, prototype_samples
 
 __all__ = [
     "biaxial",
+    "channels",
     "cluster_evidence",
     "cluster_graph",
     "cluster_names",

@@ -2,19 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import fields
-from math import isnan
-from statistics import mode
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, layers, schema
 from cytokit._core.errors import InputError
-from cytokit._core.parallel import map_chunks
-from cytokit.io._records import FileRecord, records_by_sample, sample_record
-from cytokit.methods.scales import SCALES, Scale
+from cytokit._study.records import FileRecord, records_by_sample, sample_record
+from cytokit._study.scale import linear_values
 
 
 def files(adata: AnnData, keywords: str | Sequence[str] = ()) -> pd.DataFrame:
@@ -93,38 +87,4 @@ def linear(adata: AnnData, *, layer: str | None = None) -> pd.DataFrame:
     -------
     Cells x channels as linear intensities.
     """
-    values, by_name = adapter.matrix(adata, layer), channel_scales(adata, layer)
-    scales = [by_name.get(name) for name in adata.var_names]
-    usual, out = mode(scales), np.empty(adata.shape, np.float32)
-    others = {at: scale for at, scale in enumerate(scales) if scale != usual}
-
-    def fill(rows: slice) -> None:
-        block = np.asarray(values[rows], np.float32)
-        # Whole rows are far quicker than columns, so all take the usual scale and the others are redone.
-        with np.errstate(over="ignore"):
-            out[rows] = usual.inverse(block) if usual else block
-        for at, scale in others.items():
-            out[rows, at] = scale.inverse(block[:, at]) if scale else block[:, at]
-
-    map_chunks(fill, adata.n_obs, 8192)
-    return pd.DataFrame(out, adata.obs_names, adata.var_names, copy=False)
-
-
-def channel_scales(adata: AnnData, layer: str | None = None) -> dict[str, Scale]:
-    """Give the scale of each marker that is on one in a layer or ``X``; none, if the values are linear."""
-    name = layer or layers.current_layer(adata)
-    while name in schema.CORRECTIONS:
-        name = layers.layer_before(adata, name)
-    if name is None and not layers.layer_names(adata):  # supercells may have no layers
-        name = next((kind for kind in SCALES if any(c.startswith(f"{kind}_") for c in adata.var)), None)
-    if name in (schema.RAW, schema.COMPENSATED):
-        return {}
-    kind = SCALES.get(name or "")
-    columns = [f"{name}_{field.name}" for field in fields(kind)] if kind else []
-    if kind is None or not set(columns) <= set(adata.var):
-        raise InputError(
-            "cytokit has no record of the scale that these values are on, so it cannot undo it. "
-            "Name the layer that it wrote with layer=, and keep the scale's parameters in var."
-        )
-    rows = zip(adata.var_names, *map(adata.var.get, columns), strict=True)
-    return {marker: kind(*row) for marker, *row in rows if not isnan(row[0])}
+    return pd.DataFrame(linear_values(adata, layer), adata.obs_names, adata.var_names, copy=False)

@@ -8,7 +8,7 @@ import pandas as pd
 from cytokit._core.errors import InputError
 
 if TYPE_CHECKING:
-    from cytokit.tl._outcome.evaluate import OutcomeEvaluation
+    from cytokit.tl import OutcomeEvaluation
 
 _GROUPS = {2: ["low risk", "high risk"], 3: ["low risk", "medium risk", "high risk"]}
 

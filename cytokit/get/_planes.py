@@ -15,9 +15,12 @@ from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError, missing
 from cytokit._core.parallel import map_threads
 from cytokit._core.row_blocks import Rows, row_blocks
-from cytokit.get._gate_values import AxisReader
+from cytokit._core.schema import KIND
+from cytokit._study.axes import AxisReader
+from cytokit._study.instrument import COFACTORS, instrument_of, why_transformed
+from cytokit._study.probe import spread_of_cells
+from cytokit._vocabulary.channels import INTENSITIES, channel_kind
 from cytokit.get._gates import gates, members
-from cytokit.io._channels import INTENSITIES, KIND, channel_kind
 from cytokit.methods.blocks.groups import group_sizes
 from cytokit.methods.gates import Arcsinh, Axis, GateTree, Ratio, Spillover, display
 from cytokit.methods.gates.axes import WORKING
@@ -25,7 +28,6 @@ from cytokit.methods.gates.logic import Name, shapes
 from cytokit.methods.gates.membership import unpack
 from cytokit.methods.gates.shapes import Path, Shape
 from cytokit.methods.scales import SCALES, Scale
-from cytokit.pp._measurements import COFACTORS, instrument_of, spread_of_cells, why_transformed
 
 #: What an axis measures, whatever its compensation and scale: a column of the study, or else a name.
 Subject: TypeAlias = int | Ratio | str

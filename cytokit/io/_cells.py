@@ -12,14 +12,14 @@ from cytokit._core.errors import InputError, listing
 from cytokit._core.files import PathLike
 from cytokit._core.layers import layer_and_x
 from cytokit._core.parallel import map_threads
-from cytokit.io._assemble import announce, cell_names, new_cells
-from cytokit.io._cell_table import open_table
-from cytokit.io._channels import describe_channels
-from cytokit.io._columns import categories
-from cytokit.io._panel import read_panel
-from cytokit.io._plan import plan_study
-from cytokit.io._sheet import fcs_files
-from cytokit.io._tables import Table
+from cytokit._formats.tables import Table
+from cytokit._study.assemble import announce, cell_names, new_cells
+from cytokit._study.cell_table import open_table
+from cytokit._study.channels import describe_channels
+from cytokit._study.columns import categories
+from cytokit._study.panel import read_panel
+from cytokit._study.plan import plan_study
+from cytokit._study.sheet import fcs_files
 
 
 def read_cells(path: Table, *, markers: Sequence[str] | None = None, panel: Table | None = None) -> AnnData:
@@ -60,7 +60,7 @@ def read_cells(path: Table, *, markers: Sequence[str] | None = None, panel: Tabl
         source.read(rows, raw[rows])
         x[rows] = raw[rows]
 
-    map_threads(fill, source.blocks(len(obs)))
+    map_threads(fill, source.blocks(slice(0, len(obs))))
     return announce(new_cells(raw, x, {name: column.array for name, column in obs.items()}, names, var))
 
 

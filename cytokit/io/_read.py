@@ -10,13 +10,13 @@ from anndata import AnnData
 from cytokit._core import schema
 from cytokit._core.files import PathLike
 from cytokit._core.parallel import use_cores
-from cytokit.io._assemble import announce
-from cytokit.io._cell_table import holds_cells
+from cytokit._formats.tables import Table
+from cytokit._study.assemble import announce
+from cytokit._study.cell_table import holds_cells
+from cytokit._study.line_up import Join, MatchBy
+from cytokit._study.plan import plan_study
+from cytokit._study.sheet import FILE_COLUMNS, Study, not_excluded, read_sheet
 from cytokit.io._cells import read_cells
-from cytokit.io._matching import Join, MatchBy
-from cytokit.io._plan import plan_study
-from cytokit.io._sheet import FILE_COLUMNS, Study, not_excluded, read_sheet
-from cytokit.io._tables import Table
 
 
 def read_fcs(

@@ -16,13 +16,15 @@ from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike, replacing, write_csv
 from cytokit._core.log import logger, progress
 from cytokit._core.version import __version__
-from cytokit.io._channels import LAYER_KEYWORD, RESULTS_KEYWORD, clean_marker, numbered
-from cytokit.io._fcs import spillover
-from cytokit.io._fcs.dataset import channel_names
-from cytokit.io._fcs.text import number
-from cytokit.io._fcs.write import write_dataset
+from cytokit._formats.fcs import spillover
+from cytokit._formats.fcs.dataset import channel_names
+from cytokit._formats.fcs.text import number
+from cytokit._formats.fcs.write import write_dataset
+from cytokit._study.channels import numbered
+from cytokit._study.records import LAYER_KEYWORD, RESULTS_KEYWORD, FileRecord, records_by_sample
+from cytokit._study.scale import linear_values
+from cytokit._vocabulary.channels import clean_marker
 from cytokit.io._file_names import file_stems
-from cytokit.io._records import FileRecord, records_by_sample
 
 Names: TypeAlias = str | Sequence[str] | None
 
@@ -85,9 +87,7 @@ def write_events(
     adata: AnnData, path: Path, *, layer: str | None, linear: bool = False, obs: Names, obsm: Names = None
 ) -> pd.DataFrame:
     """Do as `write_fcs`, but leave it to the caller to save the key."""
-    from cytokit import get
-
-    values = get.linear(adata, layer=layer).to_numpy() if linear else adapter.matrix(adata, layer)
+    values = linear_values(adata, layer) if linear else adapter.matrix(adata, layer)
     stage = layer or layers.current_layer(adata)
     if stage == schema.COMPENSATED and np.array_equal(values, adata.layers.get(schema.RAW)):
         stage = schema.RAW

@@ -2,6 +2,7 @@
 
 from cytokit.pl._batch import batch_correction, batch_emd
 from cytokit.pl._biaxial import biaxial
+from cytokit.pl._channels import channels
 from cytokit.pl._cluster_evidence import cluster_evidence
 from cytokit.pl._confusion import confusion
 from cytokit.pl._embedding import embedding
@@ -29,6 +30,7 @@ __all__ = [
     "batch_emd",
     "biaxial",
     "box",
+    "channels",
     "cluster_evidence",
     "cluster_graph",
     "cluster_tree",

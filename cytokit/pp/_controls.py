@@ -13,13 +13,13 @@ from cytokit._core.adapter import Markers
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_threads
-from cytokit.io._channels import AUTOFLUORESCENCE, KIND, describe_channels
-from cytokit.io._plan import plan_study
-from cytokit.io._records import FileRecord, records_by_sample
-from cytokit.io._sheet import Study
+from cytokit._core.schema import KIND
+from cytokit._study.channels import AUTOFLUORESCENCE, describe_channels, intensity_columns
+from cytokit._study.channels import detectors as channel_names
+from cytokit._study.plan import plan_study
+from cytokit._study.records import FileRecord, records_by_sample
+from cytokit._study.sheet import Study
 from cytokit.methods.spillover import Control, background, dye_signal
-from cytokit.pp._measurements import detectors as channel_names
-from cytokit.pp._measurements import intensity_columns
 
 _UNSTAINED = re.compile(r"unstain|unlabel|no.?stain|blank|negative", re.IGNORECASE)
 

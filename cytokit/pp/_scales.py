@@ -1,32 +1,25 @@
 """Putting intensities on a scale."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, layers, provenance, schema
+from cytokit._core import adapter, layers
 from cytokit._core.adapter import Markers
 from cytokit._core.errors import InputError
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_threads, use_cores
-from cytokit.io._panel import COFACTOR
+from cytokit._study.channels import intensity_columns
+from cytokit._study.instrument import top_of_range
+from cytokit._study.probe import probe
+from cytokit._study.scale import apply_cofactors, apply_scale, choose_cofactors
 from cytokit.methods.scales import Arcsinh, Biexponential, LayerScale, Logicle
-from cytokit.pp._measurements import (
-    default_cofactor,
-    intensity_columns,
-    top_of_range,
-    why_transformed,
-)
 
 #: One number for all channels, numbers by marker or channel, or a number for each channel in order.
 PerChannel: TypeAlias = float | Mapping[str, float] | pd.Series | Sequence[float] | np.ndarray
-
-#: Estimates need no more cells than this.
-_ESTIMATE_CELLS = 200_000
 
 
 def arcsinh(
@@ -45,10 +38,10 @@ def arcsinh(
     adata
         Cells with linear values.
     cofactor
-        One number, numbers by marker, or ``"estimate"`` to set each channel's from the spread of its
-        negative cells. Channels without one take the panel's, else the instrument's: 5 for mass, 150 for
-        conventional (5 on four-decade analogue instruments) and 6000 for spectral cytometry. Without a
-        cofactor, values that are on a scale already are left as they are, with a warning.
+        One number, or numbers by marker. Channels without one take the panel's. Failing that, mass cytometry
+        takes 5, and each fluorescence channel 2.5 times the spread of its negative cells, measured on a
+        sample of all the files. ``"estimate"`` passes over the panel. Without a cofactor, values that are on
+        a scale already are left as they are, with a warning.
     markers
         The channels to transform. By default all intensities: not scatter, time, event length and the like.
     layer
@@ -60,30 +53,22 @@ def arcsinh(
 
     Returns
     -------
-    Sets ``X``, ``layers["arcsinh"]`` and ``var["arcsinh_cofactor"]``. ``ck.get.linear`` is the inverse.
+    Sets ``X``, ``layers["arcsinh"]``, ``var["arcsinh_cofactor"]`` and its grounds, ``var["arcsinh_reason"]``.
+    ``ck.get.channels`` and ``ck.pl.channels`` show them, and ``ck.get.linear`` is the inverse.
     """
     step = _Step(adata, Arcsinh, markers, layer, n_jobs, copy)
-    if (
-        cofactor is None
-        and COFACTOR not in adata.var
-        and (reason := why_transformed(step.adata, step.values))
-    ):
-        logger.warning("Left the values as they are, because %s. To transform them, give cofactor=.", reason)
-        keep_scale(step.adata, reason, step.source)
-        return step.result
-    cofactors = step.per_channel("cofactor", None if _is_estimate(cofactor, "cofactor") else cofactor)
-    if _is_estimate(cofactor, "cofactor"):
-        from cytokit.methods.scales.cofactors import estimate_cofactor
-
-        usual = default_cofactor(step.adata, step.values)
-        cofactors = step.estimate(lambda values, _: estimate_cofactor(values, usual))
-    if COFACTOR in adata.var:
-        cofactors = np.where(
-            np.isnan(cofactors), adata.var[COFACTOR].to_numpy(float)[step.columns], cofactors
+    given, estimate = None, _is_estimate(cofactor, "cofactor")
+    if cofactor is not None:
+        given = np.full(adata.n_vars, np.nan)
+        given[step.columns] = step.per_channel("cofactor", None if estimate else cofactor)
+    choice = choose_cofactors(step.adata, step.values, given, step.columns, use_panel=not estimate)
+    if choice.already:
+        logger.warning(
+            "Left the values as they are, because %s. To transform them, give cofactor=.", choice.already
         )
-    if np.isnan(cofactors).any():
-        cofactors[np.isnan(cofactors)] = default_cofactor(step.adata, step.values)
-    return step.finish(cofactor=cofactors)
+    with use_cores(n_jobs):
+        apply_cofactors(step.adata, choice, step.source)
+    return step.result
 
 
 def logicle(
@@ -171,12 +156,6 @@ def biexponential(
     )
 
 
-def keep_scale(adata: AnnData, reason: str, source: str) -> None:
-    """Mark values that came on a scale as ready for analysis."""
-    layers.write_layer(adata, schema.TRANSFORMED, adapter.matrix(adata, source))
-    provenance.record(adata, "transformed", f"values kept as they are: {reason}", reason=reason)
-
-
 def _is_estimate(value: object, option: str) -> bool:
     if isinstance(value, str) and value not in ("estimate", "auto"):
         raise InputError(f"{option}= takes a number, numbers by marker or 'estimate', not {value!r}.")
@@ -222,40 +201,13 @@ class _Step:
 
     def estimate(self, function: Callable[[np.ndarray, int], float]) -> np.ndarray:
         """Estimate a parameter from each column's values and its number among the step's columns."""
-        totals = np.cumsum(adapter.weights(self.adata))  # a supercell is drawn as often as its cells would be
-        total = totals[-1] if len(totals) else 0
-        cells = self.values[np.searchsorted(totals, np.arange(0.5, total, max(1, total / _ESTIMATE_CELLS)))]
+        cells = probe(self.adata, self.values)
         with use_cores(self.n_jobs):
             return np.array(
                 map_threads(lambda at: function(cells[:, self.columns[at]], at), range(len(self.columns)))
             )
 
     def finish(self, **parameters: np.ndarray) -> AnnData | None:
-        adata, kind = self.adata, self.kind
-        names = adata.var_names[self.columns].tolist()
-        scales: list[LayerScale | None] = [None] * adata.n_vars
-        for at, column in enumerate(self.columns):
-            try:
-                scales[column] = kind(**{key: float(values[at]) for key, values in parameters.items()})
-            except InputError as error:
-                raise InputError(f"Cannot transform {names[at]!r}. {error}") from None
-
-        apply = kind.for_columns(scales)
         with use_cores(self.n_jobs):
-            layers.fill_layer(adata, kind.name, lambda rows, out: apply(self.values[rows], out))
-        for field in fields(kind):
-            adata.var[f"{kind.name}_{field.name}"] = [getattr(scale, field.name, np.nan) for scale in scales]
-
-        summary = {
-            key: float(values[0]) if len(set(values)) == 1 else dict(zip(names, values.tolist(), strict=True))
-            for key, values in parameters.items()
-        }
-        shown = ", ".join(
-            f"{key} {values.min():.6g}" + (f" to {values.max():.6g}" if np.ptp(values) else "")
-            for key, values in parameters.items()
-        )
-        wrote = f"X and layers[{kind.name!r}], {len(names)} channels with {shown}"
-        provenance.record(
-            adata, kind.name, wrote, **summary, markers=names, layer=self.source, citation=kind.citation
-        )
+            apply_scale(self.adata, self.kind, self.columns, parameters, self.source)
         return self.result

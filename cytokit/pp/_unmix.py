@@ -7,12 +7,10 @@ from anndata import AnnData
 from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, listing
 from cytokit._core.parallel import library_threads, map_chunks, use_cores
-from cytokit.io._channels import describe_channels, numbered
-from cytokit.io._records import join_records
-from cytokit.io._spillover import read_labelled_numbers
-from cytokit.io._tables import Table
-from cytokit.pp._compensate import detector_columns
-from cytokit.pp._measurements import detectors
+from cytokit._formats.matrices import read_labelled_numbers
+from cytokit._formats.tables import Table
+from cytokit._study.channels import describe_channels, detector_columns, detectors, numbered
+from cytokit._study.records import join_records
 
 
 def unmix(adata: AnnData, spectra: Table, *, layer: str | None = None, n_jobs: int | None = None) -> AnnData:
@@ -69,7 +67,8 @@ def unmix(adata: AnnData, spectra: Table, *, layer: str | None = None, n_jobs: i
 
 def _describe_dyes(dyes: list[str]) -> pd.DataFrame:
     """Describe each dye as the instrument would: ``CD3 BV421`` is the marker ``CD3``."""
-    return describe_channels([f"{dye}-A" for dye in dyes], [f"{dye};" for dye in dyes]).assign(marker=dyes)
+    parts = [describe_channels([f"{dye}-A"], [f"{dye};"]) for dye in dyes]  # alone, as none is unused
+    return pd.concat(parts).assign(marker=dyes)
 
 
 def _require_distinct(spectra: pd.DataFrame) -> None:

@@ -11,7 +11,7 @@ from cytokit.tl._labels.assign import assign_labels
 from cytokit.tl._labels.autogate import autogate
 from cytokit.tl._labels.templates import template_gate, transfer_gates
 from cytokit.tl._labels.transfer import transfer_labels
-from cytokit.tl._outcome.evaluate import evaluate_outcome
+from cytokit.tl._outcome.evaluate import OutcomeEvaluation, evaluate_outcome
 from cytokit.tl._outcome.features import sample_features
 from cytokit.tl._outcome.model import fit_outcome
 from cytokit.tl._outcome.screen import rchyoptimyx, screen_features
@@ -20,6 +20,7 @@ from cytokit.tl._raters import compare_raters, consensus
 from cytokit.tl._supercells import supercells
 
 __all__ = [
+    "OutcomeEvaluation",
     "annotate",
     "assign_clusters",
     "assign_labels",

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from cytokit import get
 from cytokit._core import adapter, colours, layers, provenance, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_threads, use_cores
 from cytokit._core.seeds import Rng, resolve_seed
-from cytokit.get._qc.distributions import marker_densities, sample_mds
+from cytokit._study.batches import read_batches, rows_by_label
 from cytokit.methods.batch import scores
 from cytokit.methods.batch.base import thin
 from cytokit.methods.cluster import FlowSOM
-from cytokit.pp._batch.layout import read_batches, rows_by_label
 
 STAGES = ("before", "after")
 _CELLS, _LEAST_PER_BATCH, _CLUSTERS = 60_000, 1000, 20
@@ -156,7 +156,7 @@ def evaluate_batch_correction(
     is_type = np.isin(adapter.channel_roles(adata)[columns], schema.TYPE_ROLES)
     with use_cores(n_jobs):
         emd, by_marker, overall = _measure(cells, labels, is_type | ~is_type.any(), seed)
-        densities = {stage: marker_densities(cells, groupby="batch", layer=stage) for stage in STAGES}
+        densities = {stage: get.marker_densities(cells, groupby="batch", layer=stage) for stage in STAGES}
         each = np.clip(_MDS_CELLS // len(samples.categories), *_CELLS_PER_SAMPLE)
         mds = _sample_places(draw(samples, each)[0])
     curves = pd.concat(densities, names=["stage"]).reset_index()
@@ -229,7 +229,7 @@ def _sample_places(cells: AnnData) -> pd.DataFrame:
     columns = ["stage", schema.SAMPLE, "batch", "MDS1", "MDS2"]
     if cells.obs[schema.SAMPLE].nunique() < 2:
         return pd.DataFrame(columns=columns)
-    places = pd.concat({stage: sample_mds(cells, layer=stage) for stage in STAGES}, names=["stage"])
+    places = pd.concat({stage: get.sample_mds(cells, layer=stage) for stage in STAGES}, names=["stage"])
     return places.reset_index().reindex(columns=columns)
 
 

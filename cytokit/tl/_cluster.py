@@ -14,6 +14,7 @@ from cytokit._core.errors import InputError
 from cytokit._core.method import describe, weight_argument
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._study.same_scale import on_scales, scales_of, select_scaled
 from cytokit.methods.cluster import METHODS, Clusterer
 
 
@@ -61,7 +62,7 @@ def cluster(
     clusters also writes ``obs[key_added + "_fine"]``. ``ck.get.clustering`` gives the fitted method.
     """
     adata = adapter.writable(adata, copy, key_added)
-    cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
+    cells = select_scaled(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     seed = resolve_seed(rng)
     estimator = METHODS.resolve(method, seed=seed, n_clusters=n_clusters)
     with use_cores(n_jobs):
@@ -69,7 +70,7 @@ def cluster(
     ours = isinstance(estimator, Clusterer)
     fine = cells.labels(estimator.fine_labels_) if ours and estimator.has_fine_clusters else None
     if ours:
-        estimator.markers_ = cells.markers
+        estimator.markers_, estimator.scales_ = cells.markers, scales_of(adata, cells, layer)
     _write(adata, key_added, labels, fine, estimator if ours else None)
     found = len(labels.categories)
     provenance.record(
@@ -158,7 +159,8 @@ def assign_clusters(
         raise InputError("clustering takes a fitted method, from ck.get.clustering or ck.io.read_model.")
     adata = adapter.writable(adata, copy, key_added)
     markers = getattr(clustering, "markers_", None) if markers is None else markers
-    cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
+    cells = select_scaled(adata, layer=layer, markers=markers, mask_obs=mask_obs)
+    cells = on_scales(adata, cells, layer, getattr(clustering, "scales_", None))
     with use_cores(n_jobs):
         fine = clustering.predict_fine(cells.values)
     labels = _numbered(cells.spread(clustering.merged(fine), -1), clustering)

@@ -1,6 +1,5 @@
 """Tests between groups of samples: of how large each population is, and of its markers."""
 
-from contextlib import suppress
 from dataclasses import asdict
 from math import prod
 from typing import Any, Literal
@@ -11,14 +10,14 @@ from anndata import AnnData
 
 from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.adapter import Markers, Mask
-from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.errors import listing, missing
 from cytokit._core.log import logger, progress
-from cytokit.get._stats.tally import Parent, Tally, tally
+from cytokit._study.design import plan_test, uncorrected_layer
+from cytokit._study.same_scale import mend_joined
+from cytokit._study.tally import Parent, tally
 from cytokit.methods.stats import Design, Limma, Propeller, benjamini_hochberg, cautions
 from cytokit.methods.stats.contrast import Contrast
-from cytokit.methods.stats.formula import parse_formula
 from cytokit.methods.stats.limma import STATISTICS, Tests
-from cytokit.methods.stats.variables import names_individuals
 
 #: From the widest to the narrowest: each fixes one more axis of contrasts x populations x markers.
 FDR_FAMILIES = ("all", "contrast", "population")
@@ -31,6 +30,7 @@ def differential_abundance(
     design: str,
     contrast: Contrast,
     block: str | None = None,
+    batch: str | bool = True,
     parent: Parent = None,
     transform: Literal["logit", "arcsine"] = "logit",
     robust: bool = True,
@@ -66,6 +66,10 @@ def differential_abundance(
     block
         A column whose samples are correlated, such as the patient when patients are also compared with
         each other. It is fitted by duplicate correlation; ``"+ (1 | patient)"`` in the design says the same.
+    batch
+        A column of batches, which is added to the design unless that accounts for it already. By default it
+        is the one that ``ck.pp.correct_batch`` used. Groups that are confounded with it, with the instrument
+        or with its gain are refused. ``False`` adds and checks none of this.
     parent
         The denominator, if not all cells: a population's name in any column of labels, a pair of column
         and name, or the name of a boolean column. Cells without a label in ``groupby`` count towards it.
@@ -97,7 +101,7 @@ def differential_abundance(
     says why. The parameters are recorded in ``uns["cytokit"]``.
     """
     cells = tally(adata, groupby, mask_obs, parent)
-    checked = _design(cells, design, contrast, block)
+    checked = plan_test(cells, design, contrast, block, batch)
     if weigh_by_cells is None and (doubt := cautions.lopsided_cells(checked, cells.totals)):
         logger.warning(doubt)
         weigh_by_cells = True
@@ -118,6 +122,7 @@ def differential_state(
     design: str,
     contrast: Contrast,
     block: str | None = None,
+    batch: str | bool = True,
     statistic: Literal["mean", "median"] = "mean",
     min_cells: int = 10,
     fdr_family: Literal["all", "population", "contrast"] = "all",
@@ -138,7 +143,7 @@ def differential_state(
     ----------
     groupby
         The ``obs`` column of populations, or ``None`` for all cells together.
-    design, contrast, block, robust, trend
+    design, contrast, block, batch, robust, trend
         As for :func:`differential_abundance`.
     statistic
         A sample's value. On supercells the mean is that of their cells, but the median is not.
@@ -155,6 +160,9 @@ def differential_state(
         its noisy samples are those of the smaller group; the log names it. ``False`` is plain limma.
     markers
         By default the state markers.
+    layer
+        By default ``X`` or, after ``ck.pp.correct_batch``, the values from before it: correction makes
+        samples depend on each other, and would give false findings.
 
     Returns
     -------
@@ -163,8 +171,9 @@ def differential_state(
     """
     if fdr_family not in FDR_FAMILIES:
         raise missing("fdr_family", fdr_family, FDR_FAMILIES)
-    cells = tally(adata, groupby, mask_obs)
-    checked = _design(cells, design, contrast, block)
+    mend_joined(adata)
+    cells, layer = tally(adata, groupby, mask_obs), layer or uncorrected_layer(adata)
+    checked = plan_test(cells, design, contrast, block, batch)
     columns = adapter.marker_columns(adata, markers, schema.STATE_ROLES)
     values = cells.summarise(statistic, columns, layer)
     usable = np.where(cells.counts >= min_cells, cells.counts, 0).T
@@ -185,17 +194,6 @@ def differential_state(
             listing(weighted),
         )
     return _record(adata, "differential_state", groupby, table, checked, tests, details)
-
-
-def _design(cells: Tally, design: str, contrast: Contrast, block: str | None) -> Design:
-    formula = parse_formula(design, cells.adata.obs.columns, block)
-    checked = Design(cells.sheet(formula.columns), formula, contrast)
-    individuals = [name for name in cells.adata.obs if names_individuals(str(name))]
-    if individuals and formula.block is None and not set(individuals) & set(formula.columns):
-        with suppress(InputError):  # a column that varies within samples does not name theirs
-            if doubt := cautions.repeated_individuals(checked, cells.sheet(individuals[:1]).iloc[:, 0]):
-                logger.warning(doubt)
-    return checked
 
 
 def _table(

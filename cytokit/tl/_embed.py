@@ -8,6 +8,7 @@ from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.errors import InputError, require_count
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._study.same_scale import select_scaled
 from cytokit.methods.blocks import layout
 from cytokit.methods.blocks.tsne import tsne as fit_tsne
 from cytokit.methods.cluster.base import measurable
@@ -119,7 +120,7 @@ def tsne(
 
 def _select(adata: AnnData, layer: str | None, markers: Markers, mask_obs: Mask, max_cells: int) -> Selection:
     require_count("max_cells", max_cells)
-    cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
+    cells = select_scaled(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     if min(len(cells.values), max_cells) < _FEWEST or len(cells.markers) < 2:
         raise InputError(f"A map needs {_FEWEST} cells and 2 markers. Check mask_obs, max_cells and markers.")
     measurable(cells.values)

@@ -13,7 +13,7 @@ from cytokit._core.errors import InputError, listing
 from cytokit._core.log import logger, progress
 from cytokit._core.parallel import map_threads, use_cores
 from cytokit._core.row_blocks import Rows, row_blocks
-from cytokit.get._gate_values import AxisReader
+from cytokit._study.axes import AxisReader
 from cytokit.methods.gates import GateTree
 from cytokit.methods.gates.logic import Name
 from cytokit.methods.gates.membership import deepest, memberships, pack, tally

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
-from cytokit.get._gate_values import AxisReader
+from cytokit._study.axes import AxisReader
 from cytokit.methods.gates import Axis, Gate, GateTree
 from cytokit.methods.gates.logic import shapes
 from cytokit.methods.gates.matching import SourceFile, file_matcher

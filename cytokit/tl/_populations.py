@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from cytokit import get
 from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.adapter import Markers
 from cytokit._core.errors import InputError, missing
@@ -14,8 +15,8 @@ from cytokit._core.files import PathLike
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
-from cytokit.get._clusters import cluster_names
-from cytokit.io._tables import as_text, find_column, read_table
+from cytokit._formats.tables import as_text, find_column, read_table
+from cytokit._study.same_scale import select_scaled
 from cytokit.methods.cluster import METHODS
 from cytokit.tl._cluster import fit_labels
 
@@ -55,7 +56,7 @@ def name_clusters(
     adata = adapter.writable(adata, copy, key_added)
     clusters = adapter.categorical(adata, groupby, "Run ck.tl.cluster first, or name another column.")
     renamed: dict[str, str | None] = {}
-    for cluster, name in _pairs(cluster_names(adata, groupby) if names is None else names, groupby):
+    for cluster, name in _pairs(get.cluster_names(adata, groupby) if names is None else names, groupby):
         if cluster not in clusters.categories:
             raise missing(f"cluster in obs[{groupby!r}] called", cluster, clusters.categories)
         if renamed.setdefault(cluster, name) != name:
@@ -111,7 +112,7 @@ def subcluster(
     for name in chosen:
         if name not in labels.categories:
             raise missing("population", name, labels.categories)
-    cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=labels.isin(chosen))
+    cells = select_scaled(adata, layer=layer, markers=markers, mask_obs=labels.isin(chosen))
     seed = resolve_seed(rng)
     estimator = METHODS.resolve(method, seed=seed, n_clusters=n_clusters)
     with use_cores(n_jobs):

@@ -15,7 +15,8 @@ from cytokit._core.errors import InputError, missing
 from cytokit._core.method import describe, weight_argument
 from cytokit._core.parallel import map_chunks, map_samples, use_cores
 from cytokit._core.seeds import Rng, resolve_seed, sample_seed
-from cytokit.io._assemble import cell_names
+from cytokit._study.assemble import cell_names
+from cytokit._study.same_scale import select_scaled
 from cytokit.methods.supercells import METHODS
 from cytokit.methods.supercells.tree import cut
 from cytokit.tl._aggregate import STATISTICS, aggregate_rows
@@ -77,7 +78,7 @@ def supercells(
     if statistic not in STATISTICS:
         raise missing("statistic", statistic, STATISTICS)
     within, seed = [within] if isinstance(within, str) else list(within), resolve_seed(rng)
-    cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
+    cells = select_scaled(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     estimator = METHODS.resolve(method, seed=seed)
     strata = _strata(adata, cells, within)
 

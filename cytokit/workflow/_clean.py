@@ -15,13 +15,13 @@ from cytokit._core.errors import InputError
 from cytokit._core.files import PathLike, write_csv
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_samples
+from cytokit._formats.tables import Table
+from cytokit._study.design import condition_column
+from cytokit._study.line_up import Join, MatchBy
+from cytokit._study.plan import StudyPlan, plan_study
+from cytokit._study.preparation import Preparation, choose_preparation
+from cytokit._study.sheet import Study
 from cytokit.io._file_names import file_stems
-from cytokit.io._matching import Join, MatchBy
-from cytokit.io._plan import StudyPlan, plan_study
-from cytokit.io._sheet import Study
-from cytokit.io._tables import Table
-from cytokit.pp._defaults import Preparation, choose_preparation
-from cytokit.workflow._comparison import usual_condition
 from cytokit.workflow._folder import require_empty
 from cytokit.workflow._sample import clean_cells, quality_options
 from cytokit.workflow._samples import choose_workers, unusable_samples
@@ -63,7 +63,7 @@ def clean_files(
     folder = Path(out).expanduser()
     require_empty(folder)
     plan = plan_study(sheet, panel=panel, exclude=exclude, match_by=match_by, join=join, skip_unreadable=True)
-    preparation = choose_preparation(plan, spillover=spillover, cofactor=cofactor)
+    preparation = choose_preparation(plan.probe(), spillover=spillover, cofactor=cofactor)
     targets = {sample: folder / f"{stem}.fcs" for sample, stem in file_stems(plan.n_events).items()}
     results = map_samples(
         partial(_clean, preparation, quality_options(quality_control)),
@@ -78,7 +78,7 @@ def clean_files(
     if summaries:
         study = AnnData(obs=plan.samples.loc[list(summaries)].reset_index().rename(index=str), var=plan.var)
         pp.store_quality(study, summaries.values())
-        table = get.sample_quality(study, groupby=usual_condition(plan.samples))
+        table = get.sample_quality(study, groupby=condition_column(plan.samples))
         write_csv(table.reset_index(), folder / "quality.csv")
         logger.info("clean_files: %s files and quality.csv in %s", len(summaries), out)
     if problems:

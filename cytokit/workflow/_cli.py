@@ -23,6 +23,7 @@ _EXAMPLES = """examples:
   cytokit run samples.csv --panel panel.csv --out results \\
       --design "~ patient + condition" --contrast condition treated control
   cytokit qc fcs_folder --out cleaned
+  cytokit info fcs_folder --write-panel panel.csv --plot channels.png
   cytokit info tube1.fcs --keywords
 
 exit codes: 0 done, 2 a fault in the input, 1 a fault of the machine (such as a full disk), 130 interrupted
@@ -66,19 +67,20 @@ def _parser() -> argparse.ArgumentParser:
         own.set_defaults(command=function)
         return own
 
-    run, qc = command("run", _run), command("qc", _qc)
-    for add in run.add_argument, qc.add_argument:
+    run, qc, info = command("run", _run), command("qc", _qc), command("info", _info)
+    for add in run.add_argument, qc.add_argument, info.add_argument:
         add(
             "sheet", nargs="+", help="a sample sheet (CSV, TSV or Excel), a folder of FCS files, or FCS files"
         )
-        add("--out", required=True, metavar="DIR", help="the folder for the results")
         add("--panel", metavar="FILE", help="a table of channels, markers and roles")
         add("--exclude", nargs="+", action="extend", metavar="SAMPLE", help="samples to leave out")
         add("--match-by", choices=["both", "channel", "marker"], help="how to line up the files' channels")
         add("--join", choices=["exact", "inner"], help="inner keeps only the channels that all files have")
         add("--spillover", metavar="FILE", help="one matrix for all files (default: each file's own)")
         add("--no-compensation", dest="spillover", action="store_false", help="do not compensate")
-        add("--cofactor", type=float, help="for arcsinh (default: by instrument)")
+        add("--cofactor", type=float, help="for arcsinh (default: one for each channel, from the study)")
+    for add in run.add_argument, qc.add_argument:
+        add("--out", required=True, metavar="DIR", help="the folder for the results")
         add("--viability", metavar="MARKER", help="the dye of dead cells, if its name does not show it")
         add("--force", nargs="+", metavar="FILTER", help="apply filters that were held back, such as dead")
         add("--n-jobs", type=int, metavar="N", help="the cores to use (default: all)")
@@ -109,9 +111,10 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers do the files")
 
     command("demo", _demo).add_argument("--out", metavar="DIR", help="(default: cytokit-demo)")
-    add = command("info", _info).add_argument
-    add("file", help="an FCS or LMD file")
-    add("--keywords", action="store_true", help="also list every keyword")
+    add = info.add_argument
+    add("--write-panel", metavar="CSV", help="also write the table as a panel, to edit and give to --panel")
+    add("--plot", metavar="FILE", help="also draw each channel on its scale, as a PNG, PDF or SVG file")
+    add("--keywords", action="store_true", help="also list every keyword of the first file")
     add("--dataset", type=int, metavar="N", help="which of the file's data sets, counted from 0")
     return parser
 
@@ -144,16 +147,22 @@ def _demo(out: str = "cytokit-demo") -> None:
     options.pop("command")(**options)
 
 
-def _info(file: str, keywords: bool = False, dataset: int | None = None) -> None:
-    """Show a file's channels and keywords."""
-    from cytokit.io._plan import plan_study
-    from cytokit.io._sheet import read_sheet
+def _info(
+    sheet: list[str],
+    keywords: bool = False,
+    dataset: int | None = None,
+    write_panel: str | None = None,
+    plot: str | None = None,
+    **options: Any,
+) -> None:
+    """Show what each channel of a file or study is taken for, its cofactor, and why."""
+    from cytokit.workflow._info import describe_study
 
-    plan = plan_study(read_sheet([Path(file)])._replace(datasets=[dataset]))
-    words, (planned,) = ck.get.keywords(plan.preview(0)), plan.files
-    facts = [f"{planned.n_events:,} events", planned.instrument, words.get("$CYT"), words.get("$DATE")]
-    lines = [f"{planned.path.name}: {', '.join(filter(None, facts))}", "", *plan.var.to_string().splitlines()]
+    probe, lines = describe_study(
+        sheet[0] if len(sheet) == 1 else sheet, dataset, write_panel, plot, **options
+    )
     if keywords:
+        words = ck.get.keywords(probe, ck.get.files(probe)["sample"][0])
         lines += ["", *(f"{key} = {value}" for key, value in words.items())]
     # A file's text must not steer the terminal.
     print("\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines))

@@ -13,9 +13,10 @@ from anndata import AnnData
 
 from cytokit import methods, pp, tl
 from cytokit._core import adapter, layers, schema
-from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.errors import InputError
 from cytokit._core.files import PathLike, replacing
 from cytokit._core.method import describe
+from cytokit._study.design import condition_column
 from cytokit.workflow._folder import key_of
 from cytokit.workflow._sample import SampleFiles
 from cytokit.workflow._samples import join_layer
@@ -41,7 +42,7 @@ class Labelling:
         parts: list[object] = [sample_keys, describe(clustering), self.seed]
         if self.batch_key:
             correction = methods.batch.METHODS.resolve(self.batch_method)
-            parts += [describe(correction), samples[self.batch_key]]
+            parts += [describe(correction), samples[self.batch_key], samples.get(condition_column(samples))]
         if self.reference is not None:
             counts = xxhash.xxh3_128_hexdigest(adapter.matrix(self.reference).tobytes())
             parts += [counts, self.reference.var_names, self.reference.obs.to_csv(), self.marker_map]
@@ -51,28 +52,13 @@ class Labelling:
         """Correct, cluster and name."""
         if self.batch_key:
             with layers.sharing_x():
-                pp.correct_batch(
-                    supercells, self.batch_key, condition_key=None, method=self.batch_method, rng=self.seed
-                )
+                pp.correct_batch(supercells, self.batch_key, method=self.batch_method, rng=self.seed)
         tl.cluster(supercells, method=self.cluster_method, n_clusters=self.n_clusters, rng=self.seed)
         tl.name_clusters(supercells, key_added=schema.CLUSTER)
         if self.reference is not None:
             tl.transfer_labels(
                 supercells, self.reference, CELL_TYPE, marker_map=self.marker_map, rng=self.seed
             )
-
-
-def choose_batch(samples: pd.DataFrame, batch: str | bool) -> str | None:
-    """Name the sheet's column of batches, if there are several to correct."""
-    if batch is True:
-        batch = next((name for name in samples if name.lower() == "batch"), False)
-    if not batch:
-        return None
-    if batch not in samples:
-        raise missing("sheet column", batch, samples.columns)
-    if (unknown := samples[batch].isna()).any() and not unknown.all():
-        raise InputError(f"Column {batch!r} is empty for {listing(samples.index[unknown])}. Fill it in.")
-    return str(batch) if samples[batch].nunique() > 1 else None
 
 
 def read_reference(reference: AnnData | PathLike, label_key: str) -> AnnData:

@@ -19,11 +19,11 @@ from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike, write_csv
 from cytokit._core.layers import layer_names
 from cytokit._core.log import logger, progress, quiet
+from cytokit._study.plan import PlannedFile, StudyPlan
+from cytokit._study.preparation import Preparation, prepare
+from cytokit._study.records import join_records
 from cytokit.io._file_names import file_stems
-from cytokit.io._plan import PlannedFile, StudyPlan
-from cytokit.io._records import join_records
 from cytokit.io._write import write_events
-from cytokit.pp._defaults import Preparation, prepare
 from cytokit.tl._supercells import supercell_names
 from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder, file_digest
 from cytokit.workflow._populations import label_keys

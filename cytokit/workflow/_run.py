@@ -17,14 +17,16 @@ from cytokit._core.layers import sharing_x
 from cytokit._core.log import logger, quiet
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
-from cytokit.io._matching import Join, MatchBy
-from cytokit.io._plan import StudyPlan, plan_study
-from cytokit.io._sheet import Study
-from cytokit.io._tables import Table
+from cytokit._formats.tables import Table
+from cytokit._study.batches import require_correctable
+from cytokit._study.design import choose_batch, condition_column
+from cytokit._study.line_up import Join, MatchBy
+from cytokit._study.plan import StudyPlan, plan_study
+from cytokit._study.preparation import Preparation, choose_preparation, prepare
+from cytokit._study.sheet import Study
 from cytokit.methods.gates import GateTree
-from cytokit.pp._defaults import Preparation, choose_preparation, prepare
 from cytokit.workflow import _populations as populations
-from cytokit.workflow._comparison import Comparison, plan_comparison, stack, usual_condition
+from cytokit.workflow._comparison import Comparison, plan_comparison, stack
 from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder, file_digest, key_of
 from cytokit.workflow._report import Report
 from cytokit.workflow._results import Run, StudyRecord
@@ -75,7 +77,7 @@ def run(
     spillover
         One matrix for all samples instead of each file's own, or ``False`` for no compensation.
     cofactor
-        The arcsinh cofactor of channels that the panel gives none. By default it suits the instrument.
+        The arcsinh cofactor of channels that the panel gives none. By default as in `ck.pp.arcsinh`.
     quality_control
         Whether to leave out the events that `ck.pp.quality_control` marks, or a dict of its options.
     gates
@@ -83,8 +85,9 @@ def run(
     gamma
         The number of cells in a supercell.
     batch
-        The sheet's column of batches; by default ``batch`` if there is one, and ``False`` for no correction.
-        Corrected values define the populations. Tests read uncorrected ones, with the batch in the design.
+        The sheet's column of batches; by default ``batch`` if there is one, else the instrument if there were
+        several, and ``False`` for no correction. Corrected values define the populations. Tests read
+        uncorrected ones, with the batch in the design.
     batch_method, cluster_method, n_clusters
         As for `ck.pp.correct_batch` and `ck.tl.cluster`.
     reference, reference_key, marker_map
@@ -114,15 +117,19 @@ def run(
     plan = plan_study(sheet, panel=panel, exclude=exclude, match_by=match_by, join=join, skip_unreadable=True)
     if not plan.var[schema.ROLE].isin(schema.TYPE_ROLES).any():
         raise InputError("No channel is a marker to cluster on. Give some the role 'type' in panel=.")
-    batch_key = populations.choose_batch(plan.samples, batch)
+    batch_key = choose_batch(plan.samples, batch)
+    probe = plan.probe()
     # With samples missing, the run ends by naming those, whatever the design.
-    comparison = None if plan.unreadable else plan_comparison(plan.samples, design, contrast, batch_key)
+    is_whole = not plan.unreadable and all(plan.n_events.values())
+    comparison = plan_comparison(probe, design, contrast, batch_key or bool(batch)) if is_whole else None
+    if batch_key and is_whole:
+        require_correctable(plan.samples, batch_key)
     reference = None if reference is None else populations.read_reference(reference, reference_key)
     labelling = populations.Labelling(
         batch_key, batch_method, cluster_method, n_clusters, reference, dict(marker_map or {}), seed
     )
     labelling.key([], plan.samples)
-    preparation = choose_preparation(plan, spillover=spillover, cofactor=cofactor)
+    preparation = choose_preparation(probe, spillover=spillover, cofactor=cofactor)
     gates = gates if gates is None or isinstance(gates, GateTree) else io.read_gates(gates)
     recipe = Recipe(preparation, quality_options(quality_control), gates, float(gamma), seed)
     logger.info("study: %s samples, %s events", len(plan.n_events), f"{sum(plan.n_events.values()):,}")
@@ -130,7 +137,7 @@ def run(
     with folder.claimed(), use_cores(n_jobs):
         outcomes = process_samples(plan, recipe, folder.samples, client)
         supercells, state = _supercells(folder, plan, outcomes, labelling)
-        condition = comparison.condition if comparison else usual_condition(plan.samples)
+        condition = comparison.condition if comparison else condition_column(plan.samples)
         peers = [key for key in (condition, batch_key) if key]
         tables = _tables(supercells, comparison, peers)
         for name, table in tables.items():

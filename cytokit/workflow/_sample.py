@@ -14,9 +14,9 @@ from cytokit import get, pp, tl
 from cytokit._core import layers, provenance, schema, storage
 from cytokit._core.errors import InputError, missing
 from cytokit._core.files import replacing
-from cytokit.io._plan import StudyPlan
+from cytokit._study.plan import StudyPlan
+from cytokit._study.preparation import Preparation, prepare
 from cytokit.methods.gates import GateTree
-from cytokit.pp._defaults import Preparation, prepare
 from cytokit.workflow._folder import file_digest, key_of
 
 GATE_COUNTS = "gate_counts"

@@ -19,8 +19,8 @@ from cytokit._core.errors import InputError
 from cytokit._core.files import replacing
 from cytokit._core.log import logger, progress
 from cytokit._core.parallel import map_samples
-from cytokit.io._plan import StudyPlan
-from cytokit.io._records import FILES
+from cytokit._study.plan import StudyPlan
+from cytokit._study.records import FILES
 from cytokit.tl._supercells import supercell_names
 from cytokit.workflow._sample import GATE_COUNTS, Outcome, Recipe, SampleFiles, process_sample
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import cytokit as ck
-from cytokit.io._fcs.dataset import open_dataset
-from cytokit.io._fcs.text import parse_text
+from cytokit._formats.fcs.dataset import open_dataset
+from cytokit._formats.fcs.text import parse_text
 from tests.fcs_files import CHANNELS, SPILL, events, fcs_bytes, spill_text
 
 VALUES = events(20)
@@ -238,7 +238,7 @@ def test_a_mutated_file_gives_data_or_a_clear_error(path, content, edits, cut):
     try:
         source = open_dataset(path)
         blocks = []
-        for rows in source.blocks(source.n_events):
+        for rows in source.blocks(slice(0, source.n_events)):
             blocks.append(np.empty((rows.stop - rows.start, len(source.channels)), np.float32))
             source.read(rows, blocks[-1])
     except ck.InputError as error:

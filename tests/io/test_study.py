@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import cytokit as ck
-from cytokit.io._plan import plan_study
-from cytokit.io._records import join_records
+from cytokit._study.plan import plan_study
+from cytokit._study.records import join_records
 from tests.fcs_files import CHANNELS, MARKERS, SPILL, events, write_flow
 
 VALUES = {"s1": events(30, 1), "s2": events(20, 2), "s10": events(10, 3)}

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import cytokit as ck
-from cytokit.io import _tables
-from cytokit.io._tables import as_numbers, read_table, require_numbers
+from cytokit._formats import tables as _tables
+from cytokit._formats.tables import as_numbers, read_table, require_numbers
 
 CLEAN = "file,sample,site\na.fcs,007,Zürich\nb.fcs,010,Köln\n"
 CELLS = [["a.fcs", "007", "Zürich"], ["b.fcs", "010", "Köln"]]

@@ -91,7 +91,7 @@ def test_unmixing_recovers_dyes_and_takes_out_autofluorescence(tmp_path):
     assert ck.pp.unmix(cells, found.drop("AF")).X[:, 3].mean() > 2000
     ck.pp.compensate(unmixed)
     ck.pp.arcsinh(unmixed)
-    assert unmixed.var.loc["CD3", "arcsinh_cofactor"] == 6000
+    assert list(unmixed.var["arcsinh_cofactor"].dropna().index) == ["CD3", "CD4", "PE", "AF"]
     unmixed.write_h5ad(tmp_path / "unmixed.h5ad")
     with pytest.raises(ck.InputError, match="'PE', 'again' cannot be told apart"):
         ck.pp.unmix(cells, pd.concat([found, found.loc[["PE"]].set_axis(["again"])]))

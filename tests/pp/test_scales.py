@@ -5,12 +5,13 @@ import pytest
 
 import cytokit as ck
 from cytokit._core import layers, provenance
-from cytokit.io._plan import plan_study
+from cytokit._study.plan import plan_study
+from cytokit._study.preparation import choose_preparation, prepare
 from cytokit.methods.scales import Logicle
-from cytokit.pp._defaults import choose_preparation, prepare
 from tests.fcs_files import SPILL, events, write_flow
 
 RAW = events(400) - np.float32(300)
+SPILLED = np.c_[RAW[:, :1], RAW[:, 1:4] @ SPILL, RAW[:, 4:]].astype(np.float32)
 MASS = ["Event_length", "Nd142Di", "Ir191Di", "Center", "Time"]
 
 
@@ -23,7 +24,7 @@ def test_arcsinh_leaves_scatter_and_time_and_can_run_twice(cells):
     expected = RAW.copy()
     expected[:, 1:4] = np.arcsinh(RAW[:, 1:4] / 150)
     for _ in range(2):
-        ck.pp.arcsinh(cells)
+        ck.pp.arcsinh(cells, 150)
         np.testing.assert_allclose(cells.X, expected, rtol=1e-6)
     np.testing.assert_array_equal(cells.var["arcsinh_cofactor"], [np.nan, 150, 150, 150, np.nan])
     cells.X *= 0
@@ -43,14 +44,19 @@ def test_values_that_the_user_still_holds_are_not_overwritten(cells, hold):
 
 def test_a_view_leaves_its_parent_alone(cells):
     with pytest.warns(anndata.ImplicitModificationWarning):
-        ck.pp.arcsinh(part := cells[:100])
+        ck.pp.arcsinh(part := cells[:100], 150)
     np.testing.assert_array_equal(cells.X, RAW)
-    np.testing.assert_array_equal(part.X, ck.pp.arcsinh(cells, copy=True).X[:100])
+    np.testing.assert_array_equal(part.X, ck.pp.arcsinh(cells, 150, copy=True).X[:100])
 
 
 @pytest.mark.parametrize(
     "cofactor",
-    [{"CD3": 10, "PE-A": 20}, pd.Series({"CD14/VIVID": 20, "CD3": 10}), [10, 20, 150], [1, 10, 20, 150, 1]],
+    [
+        {"CD3": 10, "PE-A": 20, "CD19": 150},
+        pd.Series({"CD14/VIVID": 20, "CD3": 10, "APC-A": 150}),
+        [10, 20, 150],
+        [1, 10, 20, 150, 1],
+    ],
 )
 def test_a_cofactor_for_each_channel(cells, cofactor):
     ck.pp.arcsinh(cells, cofactor)
@@ -60,7 +66,8 @@ def test_a_cofactor_for_each_channel(cells, cofactor):
 def test_cofactors_from_the_panel(tmp_path):
     panel = pd.DataFrame({"marker": ["CD3", "CD19"], "cofactor": [500, None]})
     cells = ck.pp.arcsinh(ck.io.read_fcs(write_flow(tmp_path / "a.fcs"), panel=panel), copy=True)
-    assert cells.var["arcsinh_cofactor"].dropna().tolist() == [500, 150, 150]
+    estimated = ck.pp.arcsinh(cells, "estimate", copy=True).var["arcsinh_cofactor"].dropna().tolist()
+    assert cells.var["arcsinh_cofactor"].dropna().tolist() == [500, *estimated[1:]] != estimated
 
 
 @pytest.mark.parametrize(
@@ -98,7 +105,7 @@ def test_stored_parameters_undo_the_scale(cells, tmp_path, scale, options):
 
 
 def test_logicle_starts_from_the_compensated_values(cells):
-    ck.pp.compensate(cells)
+    ck.pp.compensate(cells, ck.get.spillover(cells))
     ck.pp.logicle(cells, w=1)
     expected = Logicle(w=1).forward(RAW[:, 1:4] @ np.linalg.inv(SPILL))
     np.testing.assert_allclose(cells.X[:, 1:4], expected, atol=1e-6)
@@ -117,17 +124,17 @@ def test_values_changed_elsewhere_have_no_inverse(cells):
 @pytest.mark.parametrize(
     ("options", "instrument", "compensate", "cofactors"),
     [
-        ({}, "conventional", True, [150] * 3),
-        ({"spill": np.eye(3), "$CYT": "Aurora"}, "spectral", False, [6000] * 3),
-        ({"spill": None, "$CYT": None, "channels": MASS, "markers": []}, "mass", False, [5, 5]),
-        ({"values": np.arcsinh(RAW / 150)}, "conventional", False, []),
+        ({"values": SPILLED}, "conventional", True, 3),
+        ({"spill": np.eye(3), "$CYT": "Aurora"}, "spectral", False, 3),
+        ({"spill": None, "$CYT": None, "channels": MASS, "markers": []}, "mass", False, 2),
+        ({"values": np.arcsinh(RAW / 150)}, "conventional", False, 0),
     ],
 )
 def test_defaults_for_a_study(tmp_path, options, instrument, compensate, cofactors):
     for name in "ab":
         write_flow(tmp_path / f"{name}.fcs", **options)
     plan = plan_study(tmp_path)
-    choice = choose_preparation(plan)
+    choice = choose_preparation(plan.probe())
     assert (choice.instrument, choice.compensate) == (instrument, compensate)
     lean, full = plan.read("b"), plan.read("b")
     prepare(full, choice)
@@ -135,7 +142,7 @@ def test_defaults_for_a_study(tmp_path, options, instrument, compensate, cofacto
         prepare(lean, choice)
     np.testing.assert_array_equal(lean.X, full.X)
     assert lean.X is lean.layers["arcsinh" if cofactors else "transformed"]
-    assert list(lean.var.get("arcsinh_cofactor", pd.Series()).dropna()) == cofactors
+    assert lean.var.get("arcsinh_cofactor", pd.Series()).count() == cofactors
 
 
 @pytest.mark.parametrize(
@@ -150,7 +157,7 @@ def test_a_study_whose_files_need_different_handling(tmp_path, options, cause):
     write_flow(tmp_path / "a.fcs")
     write_flow(tmp_path / "b.fcs", **options)
     with pytest.raises(ck.InputError, match=cause):
-        choose_preparation(plan_study(tmp_path))
+        choose_preparation(plan_study(tmp_path).probe())
 
 
 def test_transformed_values_need_an_explicit_cofactor(caplog):
@@ -169,14 +176,15 @@ def test_transformed_values_need_an_explicit_cofactor(caplog):
             (f"data/{name}/cells.parquet", None)
             for name in ("levine13", "samusik01", "flowcap1_dlbcl", "hipc_tcell")
         ),
-        ("data/itn_tcell/cells.parquet", 5),
+        ("data/itn_tcell/cells.parquet", 10),
         ("data/multicenter_pbmc/cells.parquet", 5),
         ("fcs/files/cytof_wishbone_double.fcs", None),
         ("fcs/files/bd_facscan_little_endian.fcs", 5),
         ("fcs/files/miltenyi_macsquant_fcs2.fcs", 1),
-        ("fcs/files/bd_lsrii_peacoqc_111.fcs", 150),
-        ("fcs/files/cytek_aurora_unmixed.fcs", 6000),
+        ("fcs/files/bd_lsrii_peacoqc_111.fcs", 300),
+        ("fcs/files/cytek_aurora_unmixed.fcs", 3000),
     ],
 )
 def test_defaults_on_real_data(shared, pattern, cofactor):
-    assert choose_preparation(ck.io.read_study(shared / pattern)).cofactor == cofactor
+    found = choose_preparation(ck.io.read_study(shared / pattern)).cofactor
+    assert found is None if cofactor is None else cofactor / 2.5 < np.nanmedian(found) < cofactor * 2.5

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -29,6 +30,7 @@ def work(monkeypatch):
 
 
 def test_only_what_changed_is_redone(run, work, study, tmp_path):
+    run = partial(run, cofactor=150)  # estimated ones rest on every file
     first = run()
     assert len(work()) == 9
     (study / "fcs/D01.fcs").touch()

@@ -7,9 +7,9 @@ from anndata import AnnData
 
 from cytokit._core import adapter, schema
 from cytokit._core.errors import InputError, listing, missing
+from cytokit._formats.tables import simplify
 from cytokit.get._acquisition import files
 from cytokit.get._qc.samples import sample_quality
-from cytokit.io._tables import simplify
 
 _KEYWORDS = {
     "well": ("$WELLID", "WELL ID", "BDPM$WELL", "GTI$WELL"),

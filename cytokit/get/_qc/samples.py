@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, schema
 from cytokit._core.errors import missing
-from cytokit.get._qc.summary import Summary, quality_summary
+from cytokit._study.quality import Summary, quality_summary
 from cytokit.methods.qc import cohort
 
 CHECKS = ("few_cells", "many_removed", "off_scale", "held_back", "unsteady", "shifted", "time_order")

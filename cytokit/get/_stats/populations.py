@@ -10,7 +10,7 @@ from anndata import AnnData
 from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError
-from cytokit.get._stats.tally import Parent, Tally, tally
+from cytokit._study.tally import Parent, Tally, tally
 
 
 def counts(adata: AnnData, groupby: str, *, parent: Parent = None, mask_obs: Mask = None) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from cytokit._core.errors import InputError
-from cytokit.io._fcs import text as keyword
+from cytokit._formats.fcs import text as keyword
 from cytokit.io._gates.elements import number, optional, table, text
 from cytokit.io._gates.gatingml import read_scale
 from cytokit.methods import gates as g

@@ -83,6 +83,7 @@ class PopulationAlignment(Correction):
 
     name = "align"
     accepts = ("condition",)
+    protects_unasked = True
 
     n_clusters: int = 48
     n_rounds: int = 8

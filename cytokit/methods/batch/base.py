@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -47,6 +47,11 @@ class Correction(Method):
     accepts: ClassVar[tuple[str, ...]] = ()
     #: Those that it needs again for new cells, if it was fitted with them.
     recalls: ClassVar[tuple[str, ...]] = ()
+    #: Whether it keeps the effect of a condition that was not asked for. No published method does.
+    protects_unasked: ClassVar[bool] = False
+
+    if TYPE_CHECKING:
+        scales_: list[tuple | None]
 
     @property
     def is_fitted(self) -> bool:

@@ -114,9 +114,9 @@ class Design:
         if column in self.columns:
             return "redundant"
         variables.require_values(self.samples[column])
-        extra = Factor(f"C({column})", (column,), declared_labels=True)
-        values = self._variables | {extra: variables.as_labels(self.samples[column])}
-        larger = lay_out([*self.formula.terms, (extra,)], values, self._weights, absorb=True).model()
+        terms = self.formula.plus_labels(column).terms
+        values = self._variables | {terms[-1][0]: variables.as_labels(self.samples[column])}
+        larger = lay_out(terms, values, self._weights, absorb=True).model()
         if any(contrast is None for contrast in larger.contrasts):
             return "confounded"
         if larger.residual_df == self._whole.residual_df:

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cytokit._core.errors import InputError, listing, missing
 
 EXAMPLE = "'~ patient + condition'"
 _BLOCK = re.compile(r"\+?\s*\(\s*1\s*\|\s*`?([^()`]+?)`?\s*\)")
-_PLAIN_SUM = re.compile(r"\s*~\s*[A-Za-z]\w*(\s*\+\s*[A-Za-z]\w*)*\s*")
 _AS_LABELS = re.compile(r"(?:C|factor|as\.factor)\(`?([^`,()]+)`?(?:,.*)?\)")
 _NAMES = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`|(?<![\w.])([^\W\d]\w*)(?![\w.(=])""")
 
@@ -53,6 +52,11 @@ class Formula:
         """Every column that is read, the block included."""
         return self.fixed_columns + ([self.block] if self.block else [])
 
+    def plus_labels(self, column: str) -> "Formula":
+        """Add a column of labels as a further term."""
+        factor = Factor(f"C({column})", (column,), declared_labels=True)
+        return replace(self, terms=(*self.terms, (factor,)))
+
     def __str__(self) -> str:
         parts = [spell(term) for term in self.terms if term]
         block = [f"(1 | {self.block})"] if self.block else []
@@ -84,14 +88,10 @@ def parse_formula(text: str, available: Iterable[object], block: str | None = No
 
 
 def _read_terms(text: str, columns: list[str]) -> tuple[Term, ...]:
-    fixed = _quote(_BLOCK.sub("", text), columns)
-    if _PLAIN_SUM.fullmatch(fixed):  # most designs are, and importing formulaic takes longer than a test
-        return (), *((Factor(name, (name,)),) for name in dict.fromkeys(re.findall(r"\w+", fixed)))
-
     import formulaic
 
     try:
-        parsed = formulaic.Formula(fixed)
+        parsed = formulaic.Formula(_quote(_BLOCK.sub("", text), columns))
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"Cannot read the design {text!r}. Write it like {EXAMPLE}. {reason}") from None

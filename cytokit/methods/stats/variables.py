@@ -1,43 +1,29 @@
 """Whether a sample column holds labels or quantities, and its values as the one or the other."""
 
-import re
 from collections import defaultdict
 
 import numpy as np
 import pandas as pd
 
 from cytokit._core.errors import InputError, listing
+from cytokit._vocabulary import columns
 from cytokit.methods.stats.formula import Factor
-
-#: Words in a column's name that say what its numbers are. The last such word decides: ``patient_age``.
-INDIVIDUAL_WORDS = {
-    *("pid", "ptid", "patient", "donor", "subject", "participant", "individual", "mouse", "animal"),
-}
-LABEL_WORDS = {
-    *INDIVIDUAL_WORDS,
-    *("id", "pair", "replicate", "batch", "plate", "run", "experiment", "barcode", "cage", "litter", "site"),
-    *("center", "centre", "cohort", "group", "arm", "condition", "treatment", "genotype", "sex"),
-}
-QUANTITY_WORDS = {
-    *("age", "bmi", "weight", "height", "dose", "concentration", "titer", "titre", "count", "load"),
-}
 
 
 def holds_labels(column: pd.Series) -> bool:
     """Tell labels from quantities, and refuse whole numbers that could be either."""
     name = str(column.name)
-    words = _words(name)
-    hint = next((word for word in reversed(words) if word in LABEL_WORDS | QUANTITY_WORDS), None)
+    hint = columns.hint(name)
     if column.dtype == "category" and column.cat.categories.dtype.kind in "iuf":
         return True  # somebody has made labels of these numbers
     if column.dtype.kind not in "iuf":
         # Measurements that were read as text, perhaps for a "<0.5" among them, are still measurements.
         numbers = _parsed(column)
-        measured = hint in QUANTITY_WORDS or (hint is None and (numbers % 1 > 0).mean() > 0.5)
+        measured = hint == "quantity" or (hint is None and (numbers % 1 > 0).mean() > 0.5)
         return not (measured and np.isfinite(numbers).mean() > 0.5)
-    if hint in QUANTITY_WORDS or (column % 1 != 0).any():
+    if hint == "quantity" or (column % 1 != 0).any():
         return False
-    if hint in LABEL_WORDS or column.nunique() <= 2:
+    if hint == "labels" or column.nunique() <= 2:
         return True
     if column.duplicated(keep=False).mean() <= 0.5:
         return False
@@ -46,12 +32,6 @@ def holds_labels(column: pd.Series) -> bool:
         f"which could be labels or a quantity. In the design, write C({name}) for labels, or I({name}) "
         "for a slope."
     )
-
-
-def names_individuals(name: str) -> bool:
-    """Tell whether a column is called ``patient``, ``DonorID`` or the like."""
-    words = set(_words(name)) - {"id", "no", "number"}
-    return bool(words) and words <= INDIVIDUAL_WORDS
 
 
 def as_labels(column: pd.Series) -> pd.Categorical:
@@ -121,11 +101,6 @@ def evaluate(factor: Factor, samples: pd.DataFrame) -> np.ndarray:
             "Change the expression, or leave out those samples."
         )
     return values
-
-
-def _words(name: str) -> list[str]:
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return [word if word in LABEL_WORDS else word.removesuffix("id") for word in words]  # "patientid"
 
 
 def _parsed(column: pd.Series) -> np.ndarray:

@@ -15,8 +15,8 @@ from matplotlib.ticker import EngFormatter
 from cytokit._core import adapter, provenance, schema
 from cytokit._core.adapter import Markers
 from cytokit._core.errors import InputError, listing, missing
+from cytokit._study import quality as summary
 from cytokit.get._qc import flowcut as flowcut_tables
-from cytokit.get._qc import summary
 from cytokit.get._qc.samples import FINDINGS
 from cytokit.methods.blocks.density import density
 from cytokit.methods.qc import clock, segments

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 
 from cytokit._core import schema
 from cytokit._core.errors import InputError, missing
+from cytokit._study.quality import quality_summary
 from cytokit.get._qc import plates
-from cytokit.get._qc.summary import quality_summary
 from cytokit.methods.qc.cohort import LEVELS
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen

@@ -14,8 +14,8 @@ from matplotlib.ticker import EngFormatter
 
 from cytokit._core import schema
 from cytokit._core.errors import require_count
+from cytokit._study.quality import quality_summary
 from cytokit.get._qc import samples
-from cytokit.get._qc.summary import quality_summary
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
 

@@ -13,7 +13,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from cytokit._core.adapter import Mask
-from cytokit.get._stats.tally import Parent, tally
+from cytokit._study.tally import Parent, tally
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
 from cytokit.pl._stats.common import MAX_NAMED, Lineup, read_results, stars

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cytokit._core.errors import InputError, listing
-from cytokit.get._stats.tally import Tally
+from cytokit._study.tally import Tally
 from cytokit.methods.stats.variables import as_labels
 from cytokit.pl._order import chosen
 from cytokit.pl._style import literal

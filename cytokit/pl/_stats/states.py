@@ -12,7 +12,7 @@ from matplotlib.colors import ListedColormap
 from cytokit._core import adapter
 from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError, require_count
-from cytokit.get._stats.tally import tally
+from cytokit._study.tally import tally
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
 from cytokit.pl._stats.common import Lineup, read_results, stars

@@ -11,7 +11,7 @@ from cytokit._core import adapter, schema
 from cytokit._core.errors import InputError, missing
 from cytokit._core.parallel import map_threads
 from cytokit._core.row_blocks import Rows
-from cytokit.get._gate_values import AxisReader
+from cytokit._study.axes import AxisReader
 from cytokit.get._planes import Planes
 from cytokit.methods.gates import Axis, Gate, GateTree, Not
 from cytokit.methods.gates.logic import Name

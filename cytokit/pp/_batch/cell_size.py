@@ -13,9 +13,9 @@ from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_samples
 from cytokit._core.seeds import Rng, resolve_seed, sample_seed
+from cytokit._study.channels import detectors, intensity_columns
 from cytokit.methods.batch.cell_size import MIN_CELLS, size_trend
 from cytokit.pp._batch.correct import among_the_rest
-from cytokit.pp._measurements import detectors, intensity_columns
 
 
 def correct_cell_size(

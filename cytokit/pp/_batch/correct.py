@@ -12,8 +12,9 @@ from cytokit._core.log import logger
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._study.batches import AUTO, read_layout
+from cytokit._study.same_scale import changes_of_cofactor, mend_joined, rescaled, scales_of
 from cytokit.methods.batch import METHODS, Correction, Layout
-from cytokit.pp._batch.layout import AUTO, read_layout
 
 
 def correct_batch(
@@ -33,8 +34,9 @@ def correct_batch(
 ) -> AnnData | None:
     """Remove the differences in intensity between batches.
 
-    Define populations on the corrected values, but test markers on the uncorrected ones, with the batch in
-    the design. ``ck.tl.evaluate_batch_correction`` shows what was removed and what was kept.
+    Populations are then defined on the corrected values, while the differential tests read the uncorrected
+    ones, with the batch in the design. ``ck.tl.evaluate_batch_correction`` shows what was removed and what
+    was kept.
 
     Parameters
     ----------
@@ -48,8 +50,9 @@ def correct_batch(
         `fit_batch_correction` has fitted, which is applied as it is.
     condition_key
         The ``obs`` column that will be tested. Batches confounded with it are refused, and ``"align"`` and
-        ``"cycombine"`` keep its effect where the batches are unbalanced. By default ``obs["condition"]``
-        is checked, if there is one, and ``"align"`` protects it. ``None`` does neither.
+        ``"cycombine"`` keep its effect where the batches are unbalanced. By default a column called
+        condition, group or treatment is checked, if there is one, and ``"align"`` protects it. ``None`` does
+        neither.
     control_key
         The column that names the specimen of samples that were run in several batches, and is empty or
         false for the rest. ``"cytofruv"`` needs it; ``"cytonorm"`` and ``"cycombine"`` can use it.
@@ -81,7 +84,11 @@ def correct_batch(
         markers = estimator.markers_
     source, cells, layout = _read(adata, batch_key, estimator, keys, layer, markers, mask_obs)
     with use_cores(n_jobs):
-        corrected = (estimator.transform if fitted else estimator.fit_transform)(cells.values, layout)
+        if fitted:
+            ratios = changes_of_cofactor(adata, cells, source, getattr(estimator, "scales_", None))
+            corrected = rescaled(estimator.transform(rescaled(cells.values, ratios), layout), 1 / ratios)
+        else:
+            corrected = estimator.fit_transform(cells.values, layout)
     names, rows = cells.markers, cells.rows
     del cells  # it may be a copy, and the largest studies cannot spare one
     corrected = among_the_rest(adata, source, corrected, rows, adapter.marker_columns(adata, names))
@@ -129,7 +136,8 @@ def fit_batch_correction(
     keys = {"condition": condition_key, "control": control_key, "cluster": cluster_key}
     estimator = _estimator(method, resolve_seed(rng))
     estimator = type(estimator)(**estimator.get_params())
-    _, cells, layout = _read(adata, batch_key, estimator, keys, layer, markers, mask_obs)
+    source, cells, layout = _read(adata, batch_key, estimator, keys, layer, markers, mask_obs)
+    estimator.scales_ = scales_of(adata, cells, source)
     with use_cores(n_jobs):
         return estimator.fit(cells.values, layout)
 
@@ -165,6 +173,7 @@ def _read(
         raise InputError(
             "layers['corrected'] is about to be replaced. Copy it to another layer, and name that."
         )
+    mend_joined(adata)
     source = layers.input_layer(adata, schema.CORRECTED, layer)
     cells = adapter.select(adata, layer=source, markers=markers, mask_obs=mask_obs, roles=schema.MARKER_ROLES)
     layout = read_layout(adata, cells, batch_key, estimator, keys)

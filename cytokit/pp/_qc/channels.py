@@ -10,18 +10,15 @@ from anndata import AnnData
 
 from cytokit._core import adapter, schema
 from cytokit._core.errors import InputError
-from cytokit.get._acquisition import channel_scales
-from cytokit.io._channels import INTENSITIES, KIND, describe_channels
+from cytokit._core.schema import KIND
+from cytokit._study.channels import describe_channels, detectors
+from cytokit._study.instrument import customary_cofactor, instrument_of, why_transformed
+from cytokit._study.probe import spread_of_cells
+from cytokit._study.scale import channel_scales
+from cytokit._vocabulary.channels import INTENSITIES
 from cytokit.methods.qc.filters import MASS_COFACTOR
 from cytokit.methods.qc.screen import Channels
 from cytokit.methods.scales import Arcsinh
-from cytokit.pp._measurements import (
-    default_cofactor,
-    detectors,
-    instrument_of,
-    spread_of_cells,
-    why_transformed,
-)
 
 _FORWARD, _SIDE = r"(?<![a-z])(fs|fsc|forward)(?![a-z])|fsc", r"(?<![a-z])(ss|side)(?![a-z])|ssc"
 _AREA, _HEIGHT, _WIDTH = r"\b(a|area|int)\b", r"\b(h|height|peak)\b", r"\b(w|width|tof)\b"
@@ -88,7 +85,7 @@ def find_channels(adata: AnnData, viability: str | None) -> Channels:
         gaussian=list(of_kind("gaussian")) if is_mass else [],
         is_mass=is_mass,
         # A spectral instrument's usual cofactor would squeeze live and dead together.
-        cofactor=min(150, default_cofactor(described, values)) if dyes and (is_linear or is_mass) else None,
+        cofactor=min(150, customary_cofactor(described, values)) if dyes and (is_linear or is_mass) else None,
         inverses=inverses,
     )
 

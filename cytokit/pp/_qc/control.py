@@ -14,7 +14,7 @@ from anndata import AnnData
 from cytokit._core import log, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.parallel import map_samples
-from cytokit.get._qc.summary import PARTS, Summary, quantile_parts, sample_quantiles, stack
+from cytokit._study.quality import PARTS, Summary, quantile_parts, sample_quantiles, stack
 from cytokit.methods.qc.confirm import FirstOpinion, second_opinion
 from cytokit.methods.qc.flowcut import KEPT
 from cytokit.methods.qc.screen import ADJUSTABLE, FILTERS, Channels, Tally, screen

@@ -14,11 +14,11 @@ from cytokit._core import adapter, provenance, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.parallel import map_samples
-from cytokit.get._qc.summary import stack
+from cytokit._study.channels import detectors
+from cytokit._study.quality import stack
 from cytokit.methods.qc import flowcut as method
 from cytokit.methods.qc import report
 from cytokit.methods.qc.segments import MEASURES
-from cytokit.pp._measurements import detectors
 from cytokit.pp._qc.events import Events
 
 # R takes any upper-case FS or SS for scatter, and so loses CFSE.

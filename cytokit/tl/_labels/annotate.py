@@ -12,8 +12,9 @@ from cytokit._core.labellings import LabelModel
 from cytokit._core.log import logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
-from cytokit.io._marker_table import read_marker_table
-from cytokit.io._tables import Table
+from cytokit._formats.marker_table import read_marker_table
+from cytokit._formats.tables import Table
+from cytokit._study.same_scale import scales_of
 from cytokit.methods.annotate import METHODS
 from cytokit.tl._labels.assign import own_estimator, write_labels
 from cytokit.tl._labels.inputs import MarkerMap, find_channels, magnitude, require_transformed
@@ -78,7 +79,15 @@ def annotate(
     require_transformed(cells.values)
     with use_cores(n_jobs):
         estimator.fit(cells.values, signs.to_numpy(), cells.weights)
-    model = LabelModel(estimator, key_added, signs.index, matches, cells.markers, magnitude(cells.values))
+    model = LabelModel(
+        estimator,
+        key_added,
+        signs.index,
+        matches,
+        cells.markers,
+        magnitude(cells.values),
+        scales_of(adata, cells, layer),
+    )
     return write_labels(adata, cells, model, "annotate", n_jobs, copy, layer=layer, seed=seed)
 
 

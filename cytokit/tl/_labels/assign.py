@@ -14,6 +14,7 @@ from cytokit._core.labellings import LabelModel, has_model, keep_model
 from cytokit._core.log import logger
 from cytokit._core.method import Registry, describe
 from cytokit._core.parallel import map_samples, use_cores
+from cytokit._study.same_scale import on_scales
 from cytokit.methods.blocks.labelling import UNKNOWN, Labeller, Labels, likeliest
 from cytokit.tl._labels.inputs import MarkerMap, find_channels, require_same_scale
 
@@ -55,6 +56,7 @@ def assign_labels(
             "Pair them with marker_map=, or fit again on the markers that both have."
         )
     cells = adapter.select(adata, layer=layer, markers=matches["marker"], mask_obs=mask_obs)
+    cells = on_scales(adata, cells, layer, model.scales)
     require_same_scale(cells.values, model.magnitude)
     model = replace(model, key=key_added or model.key, matches=matches)
     return write_labels(adata, cells, model, "assign_labels", n_jobs, copy, layer=layer)

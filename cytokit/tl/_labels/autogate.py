@@ -12,6 +12,7 @@ from cytokit._core.labellings import LabelModel
 from cytokit._core.method import weight_argument
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._study.same_scale import on_scales, scales_of
 from cytokit.methods.autogate import METHODS, GateClassifier
 from cytokit.tl._labels.assign import write_labels
 from cytokit.tl._labels.inputs import (
@@ -97,7 +98,10 @@ def autogate(
         codes[(codes < 0) & np.isin(samples, np.unique(samples[codes >= 0]))] = len(labels.categories)
     mask = None if (codes >= 0).all() else codes >= 0
     gated = adapter.select(reference, layer=layer, markers=pairs["reference"], mask_obs=mask)
-    model = LabelModel(estimator, key, labels.categories, matches, cells.markers, magnitude(gated.values))
+    cells = on_scales(adata, cells, layer, scales := scales_of(reference, gated, layer))
+    model = LabelModel(
+        estimator, key, labels.categories, matches, cells.markers, magnitude(gated.values), scales
+    )
     require_same_scale(cells.values, model.magnitude)
     with use_cores(n_jobs):
         if isinstance(estimator, GateClassifier):

@@ -11,7 +11,8 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers
 from cytokit._core.errors import InputError, listing
 from cytokit._core.log import logger
-from cytokit.methods.blocks.markers import match_markers
+from cytokit._study.markers import match_markers
+from cytokit._study.same_scale import looks_linear
 
 MarkerMap: TypeAlias = Mapping[str, str | None] | None
 
@@ -92,8 +93,7 @@ def require_same_scale(values: np.ndarray, expected: float) -> None:
 
 def require_transformed(values: np.ndarray) -> None:
     """Refuse values that are plainly an instrument's linear ones."""
-    dim, bright = np.abs(np.quantile(_probe(values), [0.25, 0.995], axis=0))
-    if magnitude(values) > 50 and np.median(bright / np.maximum(dim, 1)) > 20:
+    if looks_linear(_probe(values)):
         raise InputError(
             f"The values reach {magnitude(values):,.0f} and look untransformed. "
             "Run ck.pp.arcsinh first, or name a transformed layer with layer=."

@@ -13,9 +13,9 @@ from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger, quiet
 from cytokit._core.parallel import use_cores
-from cytokit.get._gate_values import AxisReader
-from cytokit.io._tables import Table
-from cytokit.io._template import template_steps
+from cytokit._formats.tables import Table
+from cytokit._formats.template import template_steps
+from cytokit._study.axes import AxisReader
 from cytokit.methods.gates import Axis, GateTree
 from cytokit.methods.gates.axes import WORKING
 from cytokit.methods.gates.matching import match_file

@@ -11,6 +11,7 @@ from cytokit._core.errors import InputError, listing
 from cytokit._core.labellings import LabelModel
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._study.same_scale import scales_of
 from cytokit.methods.transfer import METHODS
 from cytokit.tl._labels.assign import own_estimator, write_labels
 from cytokit.tl._labels.inputs import (
@@ -88,7 +89,15 @@ def transfer_labels(
     with use_cores(n_jobs):
         estimator.fit(counts.values, labels.codes[labelled].astype(np.int32), cells.values, cells.weights)
     key = key_added or label_key
-    model = LabelModel(estimator, key, labels.categories, matches, cells.markers, magnitude(cells.values))
+    model = LabelModel(
+        estimator,
+        key,
+        labels.categories,
+        matches,
+        cells.markers,
+        magnitude(cells.values),
+        scales_of(adata, cells, layer),
+    )
     params = {"label_key": label_key, "n_reference_cells": len(counts.values), "layer": layer, "seed": seed}
     return write_labels(adata, cells, model, "transfer_labels", n_jobs, copy, **params)
 

@@ -13,7 +13,7 @@ from cytokit._core.log import logger
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
-from cytokit.io._tables import Table
+from cytokit._formats.tables import Table
 from cytokit.methods.outcome import METHODS, Outcome, Pipeline
 from cytokit.methods.outcome.evaluation import assess, percentiles, permutation_p
 from cytokit.tl._outcome.holdout import assign_folds, held_out_scores, shuffle_within, shuffled_concordances

@@ -13,7 +13,7 @@ from cytokit._core.errors import InputError
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
-from cytokit.io._tables import Table
+from cytokit._formats.tables import Table
 from cytokit.methods import cluster
 from cytokit.methods.outcome import FEATURES, Clusters, Columns, Features, FlowType, Pipeline
 from cytokit.methods.outcome.table import FREQUENCY, FeatureTable

@@ -16,7 +16,7 @@ from cytokit._core.log import logger
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
-from cytokit.io._tables import Table
+from cytokit._formats.tables import Table
 from cytokit.methods.outcome.pipeline import Predictor
 from cytokit.methods.outcome.table import FeatureTable
 from cytokit.tl._outcome.evaluate import OutcomeEvaluation, summarise

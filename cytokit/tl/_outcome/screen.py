@@ -12,7 +12,7 @@ from cytokit._core.errors import InputError
 from cytokit._core.log import logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
-from cytokit.io._tables import Table
+from cytokit._formats.tables import Table
 from cytokit.methods.outcome.cox import fit_each, log_p_scores, p_values, standardise
 from cytokit.methods.outcome.phenotypes import spaced, terms_of
 from cytokit.methods.outcome.selection.filters import best

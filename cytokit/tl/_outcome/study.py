@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,15 +14,16 @@ from cytokit._core import adapter, provenance, schema
 from cytokit._core.errors import InputError, listing
 from cytokit._core.log import logger, quiet
 from cytokit._core.storage import Storable
-from cytokit.get._acquisition import channel_scales
-from cytokit.io._plan import StudyPlan, plan_study
-from cytokit.io._records import stored_records
-from cytokit.io._sheet import Study
+from cytokit._study.compensation import apply_compensation, choose_compensation
+from cytokit._study.plan import StudyPlan, plan_study
+from cytokit._study.preparation import choose_preparation
+from cytokit._study.preparation import prepare as prepare_by_default
+from cytokit._study.records import stored_records
+from cytokit._study.same_scale import on_scales, scales_of
+from cytokit._study.scale import estimated_cofactors
+from cytokit._study.sheet import Study
 from cytokit.methods.outcome.cohort import Cohort, Source, Tube
 from cytokit.methods.scales import SCALES
-from cytokit.pp._compensate import compensate
-from cytokit.pp._defaults import choose_preparation
-from cytokit.pp._defaults import prepare as prepare_by_default
 
 Data: TypeAlias = AnnData | Study
 Prepare: TypeAlias = Callable[[AnnData], AnnData | None] | None
@@ -163,7 +164,7 @@ def _open_files(plan: StudyPlan, reading: CohortReading, mask_obs: adapter.Mask,
 
 def _preparation(plan: StudyPlan, reading: CohortReading) -> Prepare:
     if reading.magnitudes is None:
-        return partial(prepare_by_default, preparation=choose_preparation(plan))
+        return partial(prepare_by_default, preparation=choose_preparation(plan.probe()))
     if not reading.repeatable:
         raise InputError(
             "The cells of the fit went through steps that are not repeated on files, such as gating, batch "
@@ -175,7 +176,7 @@ def _preparation(plan: StudyPlan, reading: CohortReading) -> Prepare:
 def _repeat(reading: CohortReading, cells: AnnData) -> None:
     """Compensate and scale raw cells as those of the fit were."""
     if reading.compensated:
-        compensate(cells)
+        apply_compensation(cells, choose_compensation(cells, cells.X, None), schema.RAW)
     for marker, (name, *parameters) in reading.scales.items():
         (column,) = adapter.marker_columns(cells, marker)
         cells.X[:, column] = SCALES[name](*parameters).forward(cells.X[:, column])
@@ -214,6 +215,8 @@ def _select(
         mask_obs = np.bincount(rows, minlength=adata.n_obs) == 2
     options = {"layer": reading.layer, "markers": reading.markers, "mask_obs": mask_obs}
     cells = adapter.select(adata, roles=schema.MARKER_ROLES, **options)
+    if reading.scales:
+        cells = on_scales(adata, cells, reading.layer, [reading.scales.get(name) for name in cells.markers])
     if reading.groupby is None:
         return cells, None
     remedy = "Label or cluster the cells first; for files, do so in prepare=."
@@ -228,11 +231,8 @@ def _cohort(sources: dict, adata: AnnData, cells: adapter.Selection, labels: pd.
 
 def _noted(reading: CohortReading, adata: AnnData, cells: adapter.Selection) -> CohortReading:
     """Note the markers and their scale or, if they are noted already, require the same of these cells."""
-    try:
-        found = channel_scales(adata, reading.layer)
-    except (InputError, KeyError):  # put on their scale elsewhere
-        found = {}
-    scales = {name: (scale.name, *astuple(scale)) for name, scale in found.items() if name in cells.markers}
+    found = zip(cells.markers, scales_of(adata, cells, reading.layer), strict=True)
+    scales = {name: scale for name, scale in found if scale}
     magnitudes = np.abs(cells.values[:: max(1, len(cells.values) // 1000)]).mean(axis=0) + 1e-6
     if reading.magnitudes is None:
         return replace(
@@ -243,7 +243,13 @@ def _noted(reading: CohortReading, adata: AnnData, cells: adapter.Selection) -> 
             compensated="compensate" in provenance.steps(adata),
             repeatable=_is_repeatable(adata, cells),
         )
-    differing = [name for name, scale in scales.items() if reading.scales.get(name, scale) != scale]
+    moved = set(adata.var_names[estimated_cofactors(adata)])  # to the fit's, as they were selected
+    differing = [
+        name
+        for name, scale in scales.items()
+        if (fitted := reading.scales.get(name, scale)) != scale
+        and not (name in moved and fitted[0] == scale[0])
+    ]
     ratio = np.median(magnitudes / reading.magnitudes)
     if differing or ratio > _OTHER_SCALE or (ratio < 1 / _OTHER_SCALE and len(cells.values) >= 100):
         name = differing[0] if differing else next(iter(reading.scales), None)

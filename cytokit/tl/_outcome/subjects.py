@@ -12,7 +12,7 @@ from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
 from cytokit._core.storage import Storable
-from cytokit.io._tables import Table, simplify
+from cytokit._formats.tables import Table, simplify
 from cytokit.methods.outcome.table import TubeViews
 from cytokit.tl._outcome.study import CohortReading, Data, Opened, Prepare, open_study
 

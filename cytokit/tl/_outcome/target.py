@@ -9,8 +9,8 @@ import pandas as pd
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
 from cytokit._core.storage import Storable
+from cytokit._vocabulary.columns import columns_for
 from cytokit.methods.outcome.survival import Outcome
-from cytokit.methods.stats.variables import names_individuals
 from cytokit.tl._outcome.subjects import Subjects, is_blank, is_control
 
 MIN_SUBJECTS = 4
@@ -117,7 +117,7 @@ def _refuse(faults: dict[str, pd.Series]) -> None:
 def _check_repeats(subjects: Subjects, time_key: str | None) -> None:
     """Keep cells, and several samples of one person, from passing for independent subjects."""
     sheet, subject_key = subjects.study.sheet, subjects.grouping.subject_key
-    people = [name for name in sheet if names_individuals(str(name))]
+    people = [name for name in sheet if columns_for("subject", [str(name)])]
     for name in filter(None, [subject_key, time_key, *people]):
         if subjects.study.reading.is_table and name in sheet:
             codes = pd.factorize(sheet[name])[0]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import cytokit as ck
 from cytokit.methods.scales import Arcsinh, Biexponential, Logicle
-from cytokit.methods.scales.cofactors import estimate_cofactor
+from cytokit.methods.scales.cofactors import estimate_cofactors
 
 VALUES = np.r_[-np.geomspace(1e-4, 1e6, 300), 0, np.geomspace(1e-4, 1e8, 700)].astype(np.float32)
 
@@ -65,14 +65,36 @@ def test_estimated_logicle_is_linear_down_to_the_fifth_percentile_of_negatives()
 def test_estimated_cofactor_follows_the_negative_cells_and_keeps_them_one_peak(spread, positive):
     rng = np.random.default_rng(0)
     negative = rng.normal(0, spread, int(50_000 * (1 - positive)))
-    cofactor = estimate_cofactor(np.r_[negative, spread * rng.lognormal(4, 0.5, int(50_000 * positive))], 150)
+    values = np.r_[negative, spread * rng.lognormal(4, 0.5, int(50_000 * positive))]
+    cofactor = estimate_cofactors(values[:, None])[0].value
     assert cofactor == pytest.approx(2.5 * spread, rel=0.1)
     assert np.histogram(np.arcsinh(negative / cofactor), 5, (-1, 1))[0].argmax() == 2
 
 
-def test_ion_counts_keep_the_usual_cofactor():
+@pytest.mark.parametrize(
+    "negative",
+    [
+        lambda rng: rng.lognormal(np.log(5), 0.6, 9000).clip(1),  # a logarithmic amplifier
+        lambda rng: rng.normal(0, 4, 9000).clip(0),  # cut off at zero
+        lambda rng: rng.normal(1, 4, 9000).clip(0).round(),
+        lambda rng: rng.normal(12, 2, 9000),  # autofluorescence
+    ],
+)
+def test_channels_without_negative_values_keep_dim_cells_apart_at_any_gain(negative):
     rng = np.random.default_rng(0)
-    assert estimate_cofactor(rng.poisson(1, 5000) - rng.random(5000), 5) == 5
+    lacking, dim = negative(rng), rng.lognormal(np.log(90), 0.3, 3000)
+    values = np.r_[lacking, dim][:, None]
+    cofactor = estimate_cofactors(values)[0].value
+    low, high = np.arcsinh(lacking / cofactor), np.arcsinh(dim / cofactor)
+    assert low.std() < 0.5 and high.mean() - low.mean() > 3 * (low.std() + high.std())
+    assert estimate_cofactors(20 * values)[0].value == pytest.approx(20 * cofactor, rel=0.02)
+    assert estimate_cofactors(values[::3])[0].value == pytest.approx(cofactor, rel=0.25)
+
+
+def test_a_marker_on_every_cell_stays_bright_and_a_constant_one_gets_a_cofactor():
+    rng = np.random.default_rng(0)
+    values = np.c_[rng.normal(0, 60, 5000), rng.lognormal(10, 0.3, 5000), np.zeros(5000)]
+    assert [cofactor.value for cofactor in estimate_cofactors(values)] == pytest.approx([150] * 3, rel=0.1)
 
 
 @pytest.mark.parametrize("make", [lambda: Arcsinh(0), lambda: Logicle(w=3), lambda: Biexponential(width=10)])

@@ -1,0 +1,179 @@
+"""Finding a data set in a file, and checking that its events are all there, without reading them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from cytokit._core.errors import InputError
+from cytokit._formats.fcs.events import Layout, decode, parse_layout
+from cytokit._formats.fcs.text import integer, parse_text
+
+FCS_SUFFIXES = (".fcs", ".lmd")
+HEADER_BYTES = 58
+#: The largest offset that fits the HEADER. Some writers put it there for any larger one.
+HEADER_LIMIT = 99_999_999
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """One data set of an FCS file."""
+
+    path: Path
+    keywords: dict[str, str]
+    channels: tuple[str, ...]
+    markers: tuple[str, ...]
+    n_events: int
+    n_datasets: int
+    #: What the file holds beyond these events, for the user to be told.
+    notes: tuple[str, ...]
+    layout: Layout
+    begin: int
+    n_bytes: int
+
+    def blocks(self, rows: slice) -> list[slice]:
+        """Cut a stretch of events into blocks that fit the processor's cache."""
+        size = max(1, 2**20 // self.layout.event_bytes if self.layout.event_bytes else rows.stop)
+        return [slice(at, min(at + size, rows.stop)) for at in range(rows.start, rows.stop, size)]
+
+    def read(self, rows: slice, out: np.ndarray) -> None:
+        """Read one of the `blocks` as scale values, into float32 in C order."""
+        width = self.layout.event_bytes
+        if rows.start and not width:  # text has no fixed places, so it is read from its start
+            self.read(slice(0, rows.stop), whole := np.empty((rows.stop, out.shape[1]), np.float32))
+            out[:] = whole[rows]
+            return
+        if self.layout.is_float32:
+            stored = out.reshape(-1).view(np.uint8)
+        else:
+            stored = np.empty(len(out) * width or self.n_bytes, np.uint8)
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self.begin + rows.start * width)
+                if file.readinto(stored.data) < len(stored):
+                    raise InputError("it became shorter while it was being read")
+            decode(stored, self.layout, out)
+        except (InputError, OSError) as error:
+            raise _refusal(self.path, error) from None
+
+
+class _Text(NamedTuple):
+    base: int  # where the data set starts in the file; its offsets count from here
+    keywords: dict[str, str]
+    span: range
+    header_data: tuple[int, int]
+
+
+def open_dataset(path: Path, index: int = 0) -> DataSet:
+    """Read the keywords of a file's data set, numbered from 0."""
+    try:
+        with path.open("rb") as file:
+            return _open(file, path, index)
+    except (InputError, OSError) as error:
+        raise _refusal(path, error) from None
+
+
+def _refusal(path: Path, error: Exception) -> InputError:
+    return InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.")
+
+
+def _open(file: BinaryIO, path: Path, index: int) -> DataSet:
+    size = os.fstat(file.fileno()).st_size
+    texts, notes = [_read_text(file, 0, size)], []
+    while step := integer(texts[-1].keywords.get("$NEXTDATA")):
+        try:
+            if step < texts[-1].span.stop - 1:
+                raise InputError("$NEXTDATA points into the data set before it")
+            texts.append(_read_text(file, texts[-1].base + step, size))
+        except InputError as error:
+            notes.append(f"announces a further data set that cannot be read: {error}")
+            break
+    if not 0 <= index < len(texts):
+        raise InputError(f"it has no data set {index}; choose from 0 to {len(texts) - 1}")
+    text = texts[index]
+    keywords = text.keywords
+    channels, markers = channel_names(keywords)
+    layout = parse_layout(keywords, channels)
+    begin, n_bytes, n_events = _locate_events(text, layout, size - text.base)
+    if layout.event_bytes and (spare := n_bytes // layout.event_bytes - n_events) > 1:
+        notes.append(f"has room for {spare:,} events more than the {n_events:,} that $TOT declares")
+    begin += text.base
+    return DataSet(
+        path, keywords, channels, markers, n_events, len(texts), tuple(notes), layout, begin, n_bytes
+    )
+
+
+def channel_names(keywords: dict[str, str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """List ``$PnN`` and ``$PnS`` in numeric order."""
+    count = integer(keywords.get("$PAR"))
+    if not count:
+        raise InputError(f"$PAR, the number of channels, is {keywords.get('$PAR', 'missing')!r}")
+    if count > len(keywords):
+        raise InputError(f"$PAR claims {count:,} channels, but TEXT has only {len(keywords)} keywords")
+    markers = tuple([keywords.get(f"$P{n}S", "") for n in range(1, count + 1)])
+    channels = [keywords.get(f"$P{n}N") or marker or f"P{n}" for n, marker in enumerate(markers, 1)]
+    return tuple(channels), markers
+
+
+def _read_text(file: BinaryIO, base: int, size: int) -> _Text:
+    file.seek(min(base, size))
+    header = file.read(HEADER_BYTES).decode("latin-1")
+    if len(header) < HEADER_BYTES or not header.startswith("FCS"):
+        raise InputError(f"it has no FCS header ({max(0, size - base):,} bytes, starting {header[:6]!r})")
+    begin, end, data_begin, data_end = (integer(header[at : at + 8]) or 0 for at in (10, 18, 26, 34))
+    if not 0 < begin < end:
+        raise InputError(f"its header gives no place for the TEXT segment ({header[10:26]!r})")
+    if base + end > size:
+        raise InputError(f"it is cut short: TEXT should end at byte {base + end:,} of {size:,}")
+    file.seek(base + begin)
+    # An end offset that is one too far would take in the first byte of DATA.
+    segment = file.read(end - begin + (end != data_begin))
+    keywords = parse_text(segment)
+
+    extra_begin, extra_end = (integer(keywords.get(key)) or 0 for key in ("$BEGINSTEXT", "$ENDSTEXT"))
+    if 0 < extra_begin < extra_end <= size - base and extra_begin != begin:
+        file.seek(base + extra_begin)
+        # Some instruments keep a settings archive here instead of keywords.
+        if file.read(1) == segment[:1]:
+            keywords = parse_text(segment[:1] + file.read(extra_end - extra_begin)) | keywords
+    return _Text(base, keywords, range(begin, end + 1), (data_begin, data_end))
+
+
+def _locate_events(text: _Text, layout: Layout, size: int) -> tuple[int, int, int]:
+    """Find DATA's start, bytes and events. HEADER and TEXT both give offsets, and either may be wrong."""
+    keywords, width = text.keywords, layout.event_bytes
+    in_text = integer(keywords.get("$BEGINDATA")) or 0, integer(keywords.get("$ENDDATA")) or 0
+    spans = [
+        (begin, end - begin + 1 if begin < end != HEADER_LIMIT else 0)
+        for begin, end in (text.header_data, in_text)
+        if begin >= HEADER_BYTES and begin not in text.span[:-1]
+    ]
+    spans.sort(key=lambda span: span[0] == HEADER_LIMIT)
+    n_events = integer(keywords.get("$TOT"))
+    if n_events is None and ("$TOT" in keywords or not width or not any(length for _, length in spans)):
+        raise InputError(f"$TOT, the number of events, is {keywords.get('$TOT', 'missing')!r}")
+    if not n_events:  # optional in FCS 2.0, and left at 0 by an interrupted export
+        length = next((length for _, length in spans if length > 1), 0)
+        n_events = length // width if width else 0
+    if not n_events:
+        return 0, 0, 0
+
+    needed = n_events * width or 2 * n_events * len(layout.fields) - 1
+    if not spans and size - text.span.stop in (needed, needed + 8):  # 8 bytes of checksum may follow
+        spans = [(text.span.stop, needed)]
+    if not spans:
+        raise InputError(f"neither HEADER nor TEXT says where its {n_events:,} events are")
+    # An exact length beats a longer one, which beats none at all; HEADER wins a tie.
+    begin, length = min(spans, key=lambda span: (span[1] != needed, span[1] < needed - 1, span[1] > 0))
+    present = max(0, size - begin if length in (0, needed - 1) else min(length, size - begin))
+    if present < needed:
+        packed = any(field.bits % 8 for field in layout.fields) and present >= length
+        raise InputError(
+            "its values are packed in fractions of bytes. Export it again as FCS 3"
+            if packed
+            else f"DATA is cut short: {n_events:,} events need {needed:,} bytes, but {present:,} are there. "
+            "Copy or export the file again"
+        )
+    return begin, present if length or not width else needed, n_events
