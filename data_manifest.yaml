@@ -7,6 +7,11 @@
 # panel   channel: [marker, role]
 # table   a table converted from the source: from `files` after their download, else only in a local copy
 # labels  the names of the source's label numbers, from 1
+# gates   a table of the authors' label for each event of the sheet's files
+# markers a panel that comes with the set
+# samples a table with a row per sample, to put beside the cells of `table`
+# embedding     the columns of `table` that hold the authors' t-SNE
+# combinations  the columns of `table`, 0 or 1, that name what each row counts
 
 bodenmiller_bcrxl:
   about: Mass cytometry of blood cells from 8 donors, with and without B-cell receptor cross-linking
@@ -693,6 +698,150 @@ flowcap4_survival:
     upstream/da_res1_som100_cc_complete.rds:
       url: https://raw.githubusercontent.com/retogerber/censcyt_paper_scripts/ba0494f5a310c943551f1c9d2a81575eeae4ccc2/Simulations_based_on_real_data/da_res1_som100_cc_complete.rds
       sha256: 921d7d3151f93068cce2eae2144c8da1de91e5d9d501a7e79be373397729885a
+
+activation_mouse:
+  about: Flow cytometry of mouse T cells at four doses of antigen, in duplicate, with debris and dead cells; gated by the author
+  scale: raw
+  citation: Hammill, CytoExploreRData (R package)
+  licence: GPL-2.0
+  source: github.com/DillonHammill/CytoExploreRData, inst/extdata/Activation
+  folder: data/activation_mouse
+  sheet: samples.csv
+  gates: labels.parquet
+  markers: markers.csv
+
+flowsom_mouse:
+  about: Flow cytometry of one mouse sample with 7 lineages, gated by the authors
+  scale: raw
+  citation: Van Gassen et al. 2015, Cytometry A 87:636
+  licence: GPL-2.0-or-later
+  source: github.com/saeyslab/FlowSOM, inst/extdata
+  folder: data/flowsom_mouse
+  sheet: samples.csv
+  gates: labels.parquet
+
+lyoplate_dc_mono_nk:
+  about: Flow cytometry of human dendritic cells, monocytes and NK cells in 2 replicates, with the authors' automated gates
+  scale: raw
+  citation: Finak et al. 2016, Scientific Reports 6:20686
+  licence: GPL-2.0
+  source: github.com/RGLab/flowWorkspaceData, inst/extdata/gs_DC_auto
+  folder: data/lyoplate_dc_mono_nk
+  sheet: samples.csv
+  gates: labels.parquet
+
+flowatlas_tissues:
+  about: Flow cytometry of human lymphocytes from ileum, liver and lung in 19 colours, gated by the authors
+  scale: linear; compensated
+  citation: Coppard, Szep et al. 2024, Frontiers in Immunology
+  licence: MIT
+  source: github.com/gszep/FlowAtlas.jl, data
+  folder: data/flowatlas_tissues
+  sheet: samples.csv
+  gates: labels.parquet
+
+spectre_wnv_brain:
+  about: Flow cytometry of the brains of 6 mock and 6 West Nile virus infected mice, with the authors' named clusters
+  scale: linear; compensated
+  citation: Ashhurst et al. 2022, Cytometry A 101:237
+  licence: MIT
+  source: github.com/ImmuneDynamics/Spectre
+  folder: data/spectre_wnv_brain
+  sheet: samples.csv
+  gates: labels.parquet
+
+himc_pbmc_mass:
+  about: Mass cytometry of one human blood sample with 37 markers, gated by the authors
+  scale: raw; cofactor 5
+  citation: FlowRepository FR-FCM-Z2YR, as distributed with cyDefine
+  licence: GPL-3.0-or-later
+  source: github.com/claradrachmann/cyDefine, inst/extdata
+  folder: data/himc_pbmc_mass
+  sheet: samples.csv
+  gates: labels.parquet
+
+flowspecs:
+  about: Spectral cytometry of human blood cells in 12 colours (fcs/fullPanel.fcs), with its controls (controls.csv)
+  scale: raw detectors
+  citation: Theorell, flowSpecs (Bioconductor package)
+  licence: MIT
+  source: github.com/jtheorell/flowSpecs, data
+  folder: data/flowspecs
+
+aurora_controls:
+  about: Spectral single-colour controls on cells and on beads (controls.csv)
+  scale: raw detectors
+  citation: Rach 2024, Luciernaga (R package)
+  licence: AGPL-3.0-or-later
+  source: github.com/DavidRach/Luciernaga, inst/extdata
+  folder: data/aurora_controls
+
+finck_beads:
+  about: Mass cytometry normalisation beads of four days, before and after the MATLAB normaliser
+  scale: raw; cofactor 5
+  citation: Finck et al. 2013, Cytometry A 83:483
+  licence: GPL-3.0
+  source: github.com/nolanlab/bead-normalization, sample_data/beads
+  folder: data/finck_beads
+  files:
+    fcs/20120222_cells_found_beads.fcs:
+      url: https://raw.githubusercontent.com/nolanlab/bead-normalization/edd34888c813a8659e908ff154961d8da85e9e95/sample_data/beads/20120222_cells_found_beads.fcs
+      sha256: 4ab7916661aab88250605f0330b67136e388f381764cc976c6af67b1f962eab0
+    fcs/20120222_cells_found_normalized_removedEvents.fcs:
+      url: https://raw.githubusercontent.com/nolanlab/bead-normalization/edd34888c813a8659e908ff154961d8da85e9e95/sample_data/beads/20120222_cells_found_normalized_removedEvents.fcs
+      sha256: 71a736ba4d25fad5d5291a12c8138ae4a8f0f423922993329cdd19985a18efd3
+    fcs/20120229_cells_found_beads.fcs:
+      url: https://raw.githubusercontent.com/nolanlab/bead-normalization/edd34888c813a8659e908ff154961d8da85e9e95/sample_data/beads/20120229_cells_found_beads.fcs
+      sha256: e0c45b487ab604561b60b88237dc59c9738c3df5863a75699f7b41715368ea2d
+    fcs/20120229_cells_found_normalized_removedEvents.fcs:
+      url: https://raw.githubusercontent.com/nolanlab/bead-normalization/edd34888c813a8659e908ff154961d8da85e9e95/sample_data/beads/20120229_cells_found_normalized_removedEvents.fcs
+      sha256: bce13429973cebd1c244ca52d6a62cce391db6e8b35fd92ffaf001369512ae2b
+    fcs/20120301_cells_found_beads.fcs:
+      url: https://raw.githubusercontent.com/nolanlab/bead-normalization/edd34888c813a8659e908ff154961d8da85e9e95/sample_data/beads/20120301_cells_found_beads.fcs
+      sha256: e5cd2b79ae4959691caeb71c0aef196f218fa2682222f34b4d98a9fbf42ea5d5
+    fcs/20120301_cells_found_normalized_removedEvents.fcs:
+      url: https://raw.githubusercontent.com/nolanlab/bead-normalization/edd34888c813a8659e908ff154961d8da85e9e95/sample_data/beads/20120301_cells_found_normalized_removedEvents.fcs
+      sha256: bdb96a0d576f79a58f90fe5657e70bdd6c9c4f6f5fda1a94df47592ca4976f19
+    fcs/20120302_cells_found_beads.fcs:
+      url: https://raw.githubusercontent.com/nolanlab/bead-normalization/edd34888c813a8659e908ff154961d8da85e9e95/sample_data/beads/20120302_cells_found_beads.fcs
+      sha256: e73aeec95eb54b23ec749cb265e0d03db563a9b0f021bf59440ff50a758c9272
+    fcs/20120302_cells_found_normalized_removedEvents.fcs:
+      url: https://raw.githubusercontent.com/nolanlab/bead-normalization/edd34888c813a8659e908ff154961d8da85e9e95/sample_data/beads/20120302_cells_found_normalized_removedEvents.fcs
+      sha256: 5e9e3e795875038819ff0a76577f25b06f0ca155e74e61f413fe4fbf11555da2
+
+catalyst:
+  about: Raw mass cytometry with EQ beads (raw_data_V1.fcs, raw_data_V2.fcs), palladium barcodes (sample_ff.fcs, sample_key.csv), pooled single-metal beads (ss_exp.fcs) and stained cells (mp_cells.fcs)
+  scale: raw; cofactor 5
+  citation: Chevrier et al. 2018, Cell Systems 6:612
+  licence: GPL-2.0-or-later
+  source: github.com/HelenaLC/CATALYST, data
+  folder: reference/catalyst
+
+compass_tb_counts:
+  about: Counts of CD4 T cells with each combination of 8 cytokines in 21 people with tuberculosis, with and without antigen
+  scale: counts
+  citation: Rakshit et al. 2017, Scientific Reports 7:11948
+  licence: Artistic-2.0
+  source: github.com/RGLab/COMPASS, inst/extdata/SimpleCOMPASSExamples.csv
+  folder: data/compass_tb_counts
+  table: counts.csv
+  obs: [subject, group, stimulation, total]
+  combinations: [IFNg, IL2, IL10, IL17A, IL17F, IL22, MIP1b, TNF]
+  files:
+    upstream/SimpleCOMPASSExamples.csv:
+      url: https://raw.githubusercontent.com/RGLab/COMPASS/ad7b452ca4fa2deac2269eccd4762772ed499fb2/inst/extdata/SimpleCOMPASSExamples.csv
+      sha256: 3c8c31b594ada144ec3449b0229c9c0a2325a81d9ad091c246d6e7fd525033cf
+
+rapid_gbm:
+  about: Mass cytometry of 28 glioblastomas, with survival times
+  scale: raw; cofactor 5
+  citation: Leelatian, Sinnaeve et al. 2020, eLife 9:e56879
+  licence: MIT
+  source: github.com/cytolab/RAPID, data_files/gbm_dataset
+  folder: data/rapid_gbm
+  table: cells.parquet
+  samples: samples.csv
+  embedding: [tSNE1, tSNE2]
 
 fcs:
   about: Single files from several cytometers, with compensation and unmixing controls

@@ -74,9 +74,27 @@ def flowcap4_survival(folder: Path, entry: Entry) -> pd.DataFrame:
     return tubes.join(counts, on="sample", how="inner")
 
 
+def compass_tb_counts(folder: Path, entry: Entry) -> pd.DataFrame:
+    """Turn a column for each combination, named by its signs, into a row."""
+    wide = pd.read_csv(folder / "upstream/SimpleCOMPASSExamples.csv", index_col=0)
+    wide.columns = ["stimulation", "subject", "group", "total", *wide.columns[4:]]
+    wide["stimulation"] = wide["stimulation"].replace("UnStimulated", "Unstimulated")
+    long = wide.melt(entry["obs"], var_name="gate", value_name="count", ignore_index=False)
+    long = long.sort_index(kind="stable").reset_index(drop=True)
+    signs = long["gate"].str.rpartition("/")[2].str.findall("[+-]").to_list()
+    return long.drop(columns="gate").join(pd.DataFrame(signs, columns=entry["combinations"]).eq("+") * 1)
+
+
 CONVERTERS: dict[str, Callable[[Path, Entry], pd.DataFrame]] = {
     convert.__name__: convert
-    for convert in (triana_abseq, levine32, hipc_tcell, flowcap2_aml_counts, flowcap4_survival)
+    for convert in (
+        triana_abseq,
+        levine32,
+        hipc_tcell,
+        flowcap2_aml_counts,
+        flowcap4_survival,
+        compass_tb_counts,
+    )
 }
 
 

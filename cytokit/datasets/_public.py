@@ -25,7 +25,7 @@ def table() -> pd.DataFrame:
     Returns
     -------
     A row per set: what it is ``about``, its ``scale``, ``citation``, ``licence`` and ``source``, and
-    whether it is ``downloadable``. The others are tables that only a local copy holds.
+    whether it is ``downloadable``. The others were cut or converted, and only a local copy holds them.
     """
     rows = {name: entry | {"downloadable": "files" in entry} for name, entry in _manifest().items()}
     columns = ["about", "scale", "citation", "licence", "source", "downloadable"]
@@ -51,8 +51,8 @@ def fetch(name: str) -> Path:
         return local
     if "files" not in entry:
         raise InputError(
-            f"{name} is a table converted from {entry['source']}, and has no address of its own. Set "
-            f"CYTOKIT_DATA to a folder that holds {entry['folder']}/{entry['table']}."
+            f"{name} was cut or converted from {entry['source']}, and has no address of its own. Set "
+            f"CYTOKIT_DATA to a folder that holds {entry['folder']}."
         )
     folder, files = Path(pooch.os_cache("cytokit"), entry["folder"]), entry["files"]
     for path, file in progress(files.items(), f"Downloading {name}", unit="file"):
@@ -88,26 +88,61 @@ def load(name: str) -> AnnData:
     Returns
     -------
     Its cells, or the samples of a set of counts. Manual gates are ``obs["label"]``, missing where ungated.
+    Studies of raw files also have ``obs["label_lineage"]``, model-labelled from the authors' names, and
+    ``obs["label_clean"]`` where the authors gated out debris, doublets or dead cells.
     """
     entry = _entry(name)
     if "sheet" not in entry and "table" not in entry:
         raise InputError(f"{name} is a collection of separate files. Get its folder with ck.datasets.fetch.")
     folder = fetch(name)
     if "sheet" in entry:
-        return read_study(folder / entry["sheet"], panel=folder / "panel.csv" if "panel" in entry else None)
-    if "obs" in entry:
-        counts = pd.read_csv(folder / entry["table"], dtype={schema.SAMPLE: str})
-        counts.index = pd.Index(counts[schema.SAMPLE].to_list())
-        return AnnData(counts.drop(columns=entry["obs"]).astype(np.float32), counts[entry["obs"]])
+        return _study(folder, entry)
+    return _counts(folder, entry) if "obs" in entry else _cells(folder, entry)
+
+
+def _study(folder: Path, entry: dict[str, Any]) -> AnnData:
+    panel = "panel.csv" if "panel" in entry else entry.get("markers")
+    cells = read_study(folder / entry["sheet"], panel=panel and folder / panel)
+    if "gates" in entry:
+        samples = cells.obs[schema.SAMPLE].astype(str)
+        events = pd.MultiIndex.from_arrays([samples, samples.groupby(samples).cumcount()])
+        gates = pd.read_parquet(folder / entry["gates"]).set_index([schema.SAMPLE, "event"]).reindex(events)
+        for column, name in ("label", "label"), ("lineage", "label_lineage"):
+            cells.obs[name] = pd.Categorical(gates[column].where(gates[column] != ""))
+        if "clean" in gates:
+            cells.obs["label_clean"] = gates["clean"].eq(True).to_numpy()
+    return cells
+
+
+def _counts(folder: Path, entry: dict[str, Any]) -> AnnData:
+    counts = pd.read_csv(folder / entry["table"], dtype={schema.SAMPLE: str})
+    if markers := entry.get("combinations"):
+        signs = [counts[marker].map({1: f"{marker}+", 0: f"{marker}-"}) for marker in markers]
+        counts["combination"] = signs[0].str.cat(signs[1:])
+        counts = counts.pivot_table("count", entry["obs"], "combination", sort=False)
+        counts = counts.rename_axis(columns=None).reset_index()
+        counts = counts.join((counts["subject"] + " " + counts["stimulation"]).rename(schema.SAMPLE))
+    counts.index = pd.Index(counts[schema.SAMPLE].to_list())
+    obs = list(dict.fromkeys([schema.SAMPLE, *entry["obs"]]))
+    return AnnData(counts.drop(columns=obs).astype(np.float32), counts[obs])
+
+
+def _cells(folder: Path, entry: dict[str, Any]) -> AnnData:
     cells = pd.read_parquet(folder / entry["table"]).rename(index=str)
+    embedding = {"X_tsne": cells[entry["embedding"]].to_numpy()} if "embedding" in entry else None
+    cells = cells.drop(columns=entry.get("embedding", []))
     values, obs = cells.select_dtypes("float32"), cells.select_dtypes(exclude="float32").copy()
     if "label" in obs:
         obs["label"] = obs["label"].cat.remove_categories(
             obs["label"].cat.categories.intersection(["unassigned"])
         )
+    if "samples" in entry:
+        samples = pd.read_csv(folder / entry["samples"], index_col=schema.SAMPLE)
+        samples = samples.astype(dict.fromkeys(samples.select_dtypes(exclude="number"), "category"))
+        obs = obs.join(samples.loc[obs[schema.SAMPLE]].set_axis(obs.index))
     names = list(values.columns)
     var = describe_channels(names, names).set_axis(names)
-    return AnnData(np.ascontiguousarray(values), obs, var)
+    return AnnData(np.ascontiguousarray(values), obs, var, obsm=embedding)
 
 
 def _entry(name: str) -> dict[str, Any]:

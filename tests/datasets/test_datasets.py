@@ -26,11 +26,24 @@ def test_every_listed_file_has_its_checksum(shared):
 
 
 @pytest.mark.parametrize(
-    ("name", "n_obs"), [("samusik01", 10_000), ("bendall_marrow", 103_757), ("flowcap2_aml_counts", 359)]
+    ("name", "n_obs"),
+    [
+        ("samusik01", 10_000),
+        ("bendall_marrow", 103_757),
+        ("flowcap2_aml_counts", 359),
+        ("compass_tb_counts", 42),
+        ("rapid_gbm", 131_880),
+    ],
 )
 def test_each_kind_of_set_loads(shared, name, n_obs):
     data = ck.datasets.load(name)
     assert data.n_obs == n_obs and data.X.dtype == np.float32 and "sample" in data.obs
+
+
+def test_the_authors_labels_land_on_their_events(shared):
+    cells = ck.datasets.load("spectre_wnv_brain")
+    cd45 = cells.to_df()["CD45"].groupby(cells.obs["label_lineage"], observed=True).median()
+    assert cells.obs["label"].notna().sum() == 20_000 and cd45.idxmin() == "microglia"
 
 
 @pytest.fixture
@@ -55,7 +68,9 @@ def mirror(shared, name, monkeypatch, tmp_path):
         server.shutdown()
 
 
-@pytest.mark.parametrize("name", ["bodenmiller_bcrxl", "triana_abseq", "flowcap4_survival"])
+@pytest.mark.parametrize(
+    "name", ["bodenmiller_bcrxl", "triana_abseq", "flowcap4_survival", "compass_tb_counts"]
+)
 def test_a_download_reads_as_the_local_copy_does(mirror, name, monkeypatch):
     local = ck.datasets.load(name)
     monkeypatch.delenv("CYTOKIT_DATA")
