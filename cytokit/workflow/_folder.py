@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from cytokit._core.errors import InputError, listing
 from cytokit._core.files import PathLike, replacing
+from cytokit._core.files import file_digest as file_digest
 from cytokit._core.provenance import to_json
 from cytokit._core.version import __version__
 
@@ -101,15 +102,6 @@ def require_empty(folder: Path) -> None:
         raise InputError(f"{folder} is a file. Name a new or empty folder for the results.")
     if others := sorted(file.name for file in folder.glob("[!.]*")):
         raise InputError(f"{folder} holds other files ({listing(others, 3)}). Name a new or empty folder.")
-
-
-def file_digest(path: Path) -> str:
-    """Hash a file's content."""
-    digest = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def key_of(*parts: object) -> str:
