@@ -7,7 +7,7 @@ the file is the user's.
 
 import errno
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -102,19 +102,20 @@ def is_replaceable(path: Path) -> bool:
         return path.stat().st_size == 0 or (bool(known) and file_digest(path).encode() in known)
 
 
-def swap(changes: Mapping[Path, Path | None], aside: Path | None = None) -> None:
+def swap(changes: Mapping[Path, Path | None], aside: Callable[[Path], Path] | None = None) -> None:
     """Move each new file to its path, or remove the path for ``None``. If one step fails, undo them all.
 
-    The old files wait under hidden names, or in the folder ``aside``, until every new one is in place.
+    The old files wait under hidden names, or where ``aside`` says, until every new one is in place. The first
+    path is the first to go and the last to come back.
     """
     if folders := [path for path in changes if path.is_dir()]:
         raise InputError(f"{folders[0]} is a folder. Name a file.")
     old = [path for path in changes if os.path.lexists(path)]
     if len(changes) == 1 and all(changes.values()):
         old = []  # one rename is all or nothing by itself
-    waiting = {path: (aside or path.parent) / f".old-{uuid4().hex[:8]}{path.suffix}" for path in old}
+    waiting = {path: aside(path) if aside else _hidden(path, "old") for path in old}
     moves = [(path, hidden, path) for path, hidden in waiting.items()]
-    moves += [(new, path, path) for path, new in changes.items() if new]
+    moves += [(new, path, path) for path, new in reversed(list(changes.items())) if new]
     done = []
     try:
         for source, target, path in moves:
@@ -123,8 +124,8 @@ def swap(changes: Mapping[Path, Path | None], aside: Path | None = None) -> None
                 source.replace(target)
             done.append((source, target))
     except BaseException:
-        for source, target in reversed(done):
-            with suppress(OSError):
+        with suppress(OSError):
+            for source, target in reversed(done):
                 target.replace(source)
         raise
     for hidden in waiting.values():
@@ -155,10 +156,15 @@ def file_digest(path: Path) -> str:
 
 def write_csv(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a table without its index, so that a spreadsheet shows its text as text."""
-    text = table.astype(object).map(_as_text).rename(columns=_as_text).to_csv(index=False)
+    text = csv_text(table)
     with writing(path, overwrite=overwrite) as temporary:
         # Excel reads UTF-8 only after a byte order mark, which some other programs trip over.
         temporary.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """Give the text that `write_csv` writes."""
+    return table.astype(object).map(_as_text).rename(columns=_as_text).to_csv(index=False)
 
 
 def _as_text(value: object) -> object:
@@ -168,7 +174,7 @@ def _as_text(value: object) -> object:
 
 @contextmanager
 def _temporary(path: Path) -> Iterator[Path]:
-    temporary = path.with_name(f".partial-{uuid4().hex[:8]}{path.suffix}")
+    temporary = _hidden(path, "partial")
     try:
         with explained(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -176,6 +182,10 @@ def _temporary(path: Path) -> Iterator[Path]:
     except BaseException:
         _discard(temporary)
         raise
+
+
+def _hidden(path: Path, word: str) -> Path:
+    return path.with_name(f".{word}-{uuid4().hex[:8]}{path.suffix}")
 
 
 def _discard(path: Path) -> None:

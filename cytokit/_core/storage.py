@@ -2,9 +2,12 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from io import BytesIO
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, BinaryIO
 from zipfile import BadZipFile
 
@@ -12,13 +15,25 @@ import numpy as np
 import pandas as pd
 
 from cytokit._core.errors import InputError
-from cytokit._core.files import PathLike, replacing
+from cytokit._core.files import PathLike, replacing, writing
 from cytokit._core.version import __version__
 
 FORMAT_VERSION = 2
 #: Attributes that had another name in format 1.
 _RENAMED = {"n_neighbours": "n_neighbors"}
 _INLINE = 64  # so few numbers are quicker to read from the header than from an entry of their own
+
+_DAMAGE = (
+    BadZipFile,
+    EOFError,
+    KeyError,
+    RuntimeError,
+    TokenError,
+    TypeError,
+    ValueError,
+    zlib.error,
+    OSError,
+)
 
 _classes: dict[str, type] = {}
 
@@ -34,17 +49,36 @@ class Storable:
 
 
 def save(model: Storable, path: PathLike, *, compress: bool = True) -> None:
-    """Write an object made of storable objects, arrays, tables, containers, numbers and text."""
+    """Write a working file made of storable objects, arrays, tables, containers, numbers and text."""
     with replacing(path) as temporary, temporary.open("wb") as file:
         _write(model, file, compress)
+
+
+def export(model: Storable, path: PathLike, *, overwrite: bool) -> None:
+    """Do as `save`, to a path that the user named."""
+    with writing(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
+        _write(model, file, compress=True)
 
 
 def load(path: PathLike, *packages: str) -> Any:
     """Read what `save` wrote, given the packages that define storable classes."""
     for package in packages:
         import_module(package)
-    with Path(path).open("rb") as file:
-        return _read(file, str(path))
+    try:
+        with Path(path).open("rb") as file:
+            return _read(file, str(path))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def open_arrays(path: Path) -> Iterator[Any]:
+    """Open an ``.npz`` of plain arrays, and name the file if it turns out to be damaged."""
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            yield arrays
+    except _DAMAGE as error:
+        raise InputError(f"{path} is missing or damaged. Delete it, and run the study again.") from error
 
 
 def to_array(model: Storable) -> np.ndarray:
@@ -71,7 +105,7 @@ def _read(file: BinaryIO, name: str) -> Any:
         header = json.loads(arrays["header"].tobytes())
         if header["format"] <= FORMAT_VERSION:
             return _decode(header["model"], arrays)
-    except (BadZipFile, EOFError, KeyError, TypeError, ValueError, zlib.error) as error:
+    except _DAMAGE as error:
         raise InputError(f"{name} is not a model saved by cytokit, or it is damaged.") from error
     raise InputError(f"{name} was saved by cytokit {header['version']}. Upgrade cytokit to open it.")
 
