@@ -1,0 +1,213 @@
+"""Where each marker's negative cells end, if it has both kinds.
+
+The rules work in steps of an arcsinh scale, on which background lies within about one step of zero. A peak is
+never cut: a threshold needs a valley, a shoulder, or cells that the other markers set apart.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+SPLIT, NEGATIVE, POSITIVE, UNKNOWN = "split", "all negative", "all positive", "unknown"
+
+#: Background reaches this far, and cells beyond `CLEAR` are positive unless the data show otherwise.
+BACKGROUND, CLEAR = 1.0, 2.3
+FEWEST = 30
+_STEP, _BANDWIDTH = 0.05, 0.18
+#: How many standard errors make a valley or a shoulder more than noise.
+_SURE = 3.5
+#: The steps between negative and bright cells in a usual panel.
+_USUAL_SPAN = 5.0
+VALLEY, TWO_PEAKS = "a valley between two peaks", "dim and bright peaks, both above background"
+_APART = "cells that the other markers set apart"
+
+
+class Call(NamedTuple):
+    """What is known of one marker. Its levels are on the scale of the values."""
+
+    call: str
+    #: Where positive cells begin. Unless the call is a split, this is only where they would.
+    threshold: float
+    reason: str
+    #: The typical negative and positive cell, and where dim cells end and bright ones begin.
+    negative: float
+    positive: float
+    bright: float
+    #: One step of an arcsinh scale.
+    unit: float = 1.0
+
+
+class Curve:
+    """The density of one marker, in steps, counted in distinct rows so that its noise is known."""
+
+    def __init__(self, steps: np.ndarray) -> None:
+        from scipy.ndimage import gaussian_filter1d
+
+        self.ordered = np.sort(steps).clip(-8, 14)
+        distinct = 1 + np.count_nonzero(np.diff(self.ordered))
+        runs = np.diff(np.flatnonzero(np.diff(self.ordered, prepend=-np.inf, append=np.inf)))
+        # Supercells are drawn many times each. Whole counts tie as well, but in few and long runs.
+        self.repeats = float(np.clip(np.median(runs), 1, 50)) if distinct > 20 else 1.0
+        self.size = len(steps) / self.repeats
+        width = _BANDWIDTH * max(1, (2000 / self.size) ** 0.2)
+        first = np.floor(self.ordered[0] / _STEP) - 10
+        counts = np.bincount(np.rint(self.ordered / _STEP - first).astype(int))
+        counts = np.append(counts, np.zeros(10)) / self.repeats
+        self.grid = (first + np.arange(len(counts))) * _STEP
+        smooth = gaussian_filter1d(counts, width / _STEP, mode="constant")
+        #: The cells under the kernel, whose variance is their number.
+        self.cells = smooth * 2 * np.sqrt(np.pi) * width / _STEP
+
+    def quantile(self, share: float) -> float:
+        """Give the value under which a share of the cells lies."""
+        return float(self.ordered[int(share * (len(self.ordered) - 1))])
+
+    def median(self, low: float = -np.inf, high: float = np.inf) -> float:
+        """Give the median of the cells between two values, or the nearest cell."""
+        start, stop = np.searchsorted(self.ordered, [low, high], "right")
+        return float(self.ordered[min((start + stop) // 2, len(self.ordered) - 1)])
+
+    def landscape(self) -> tuple[np.ndarray, np.ndarray]:
+        """Find the peaks that stand out from noise, and the middle of each valley between them."""
+        from scipy.signal import find_peaks
+
+        stable = 2 * np.sqrt(self.cells)  # its standard error is 1 everywhere
+        found, about = find_peaks(stable, prominence=0)
+        rise = about["prominences"]
+        sure = (rise > _SURE * np.sqrt(2)) & (rise > 0.06 * stable[found])
+        sure &= self.cells[found] > 2e-4 * self.size
+        peaks = np.union1d(found[sure], [stable.argmax()])
+        valleys = []
+        for left, right in zip(peaks, peaks[1:], strict=False):
+            part = stable[left:right]
+            floor = part.min() + 0.15 * (min(stable[left], stable[right]) - part.min())
+            valleys.append(self.grid[left + np.flatnonzero(part <= floor)].mean())
+        return self.grid[peaks], np.array(valleys)
+
+    def shoulder(self, start: float) -> float:
+        """Find where, beyond ``start``, the density stops falling as a single peak's would; else NaN."""
+        kept = np.flatnonzero((self.grid >= start) & (self.cells > max(5, 2e-4 * self.size)))
+        if len(kept) < 3:
+            return np.nan
+        grid, logs = self.grid[kept], np.log(self.cells[kept])
+        hull, at = logs.copy(), 0
+        while at < len(kept) - 1:  # the logarithm of one peak is concave, and so is its own hull
+            slopes = (logs[at + 1 :] - logs[at]) / (grid[at + 1 :] - grid[at])
+            to = at + 1 + int(slopes.argmax())
+            hull[at:to] = logs[at] + slopes.max() * (grid[at:to] - grid[at])
+            at = to
+        gaps = hull - logs - _SURE / np.sqrt(np.exp(hull))
+        return float(grid[gaps.argmax()]) if gaps.max() > 0.3 else np.nan
+
+
+def call_markers(
+    values: np.ndarray, graded: np.ndarray | None = None, *, arcsinh: bool = False
+) -> list[Call]:
+    """Call each column of some cells that need no weights.
+
+    A ``graded`` marker, such as CD45, has dim cells that are not negative. Unless the values are known to be
+    ``arcsinh``, the place of background and the size of a step are judged from the whole panel.
+    """
+    zeros, units = (np.zeros(values.shape[1]), np.ones(values.shape[1])) if arcsinh else _axes(values)
+    steps = (values - zeros) / units
+    graded = np.zeros(len(units), bool) if graded is None else graded
+    expected, calls = _from_other_markers(steps), []
+    for at, (zero, unit) in enumerate(zip(zeros, units, strict=True)):
+        call = _call(steps[:, at], expected[:, at], graded[at])
+        cut, negative, positive, bright = (float(zero + unit * level) for level in (call[1], *call[3:6]))
+        calls.append(Call(call.call, cut, call.reason, negative, positive, bright, float(unit)))
+    return calls
+
+
+def _call(steps: np.ndarray, expected: np.ndarray, graded: bool) -> Call:
+    if len(steps) < FEWEST:
+        return Call(UNKNOWN, CLEAR, "there are too few cells", 0, 2 * CLEAR, 2 * CLEAR)
+    curve = Curve(steps)
+    peaks, valleys = curve.landscape()
+    # Compensation spreads negative cells as far above zero as below it.
+    background = max(BACKGROUND, -curve.quantile(0.01))
+    real = (peaks[1:] > background + 0.2) & (valleys > 0.4)
+    if (sure := real & (peaks[1:] > background + 0.8)).any():
+        real = sure  # a hump just above background is autofluorescence
+    valleys, above = valleys[real], peaks[1:][real]
+    lowest = curve.median(high=valleys[0]) if len(valleys) else float(peaks[0])
+
+    def split(cut: float, reason: str) -> Call:
+        higher = valleys[valleys > cut + 0.8]
+        positive = curve.median(low=cut)
+        bright = higher[-1] if len(higher) else max(cut, (cut + curve.median(low=positive)) / 2)
+        return Call(
+            SPLIT,
+            cut,
+            reason,
+            curve.median(high=cut),
+            positive,
+            cut if graded and not len(higher) else bright,
+        )
+
+    if len(valleys):
+        is_dim = lowest > 1.4 if graded else lowest > 3.5 or (lowest > CLEAR and above[-1] - lowest < 1.8)
+        if not is_dim:
+            return split(max(valleys[0], min(BACKGROUND, above[0] / 2)), VALLEY)
+        cut = min(CLEAR, curve.quantile(0.01), lowest / 2)
+        return Call(POSITIVE, cut, TWO_PEAKS, 0, curve.median(), valleys[-1])
+    peak = (
+        float(curve.grid[curve.cells.argmax()])
+        if peaks[0] > background
+        else curve.median(high=background + 0.5)
+    )
+    if peak > CLEAR:
+        cut = min(CLEAR, peak / 2)
+        if curve.quantile(0.02) > background:
+            return Call(POSITIVE, cut, "one peak, well above background", 0, peak, max(cut, peak - 1.5))
+        if not np.isnan(apart := _set_apart(steps, expected)):
+            return split(max(background, apart), _APART)
+        return Call(UNKNOWN, cut, "one broad peak that reaches down to background", 0, peak, peak)
+    end = max(background, 2 * peak - curve.quantile(0.003))
+    top = curve.quantile(1 - max(0.002, 5 / curve.size if curve.size > 10 else 0))
+    if top > end + 0.5:
+        if (bend := curve.shoulder(max(peak + 0.3, 0.6))) < top - 0.5:
+            return split(max(end, min(bend, (peak + top) / 2)), "a shoulder beyond the negative peak")
+        if not np.isnan(cut := _set_apart(steps, expected)):
+            return split(
+                max(cut, min(end, cut + 0.5) if background > 1 or curve.quantile(0.01) < -0.3 else 0.6),
+                _APART,
+            )
+    cut = max(CLEAR, min(end, 4), min(top, CLEAR + 0.7))
+    if peak < 1.4 and curve.quantile(0.98) < max(end, CLEAR):
+        return Call(NEGATIVE, cut, "one peak, at background", peak, cut + CLEAR, cut + 1)
+    reason = "one peak with a tail" if peak < 1.4 else "one peak, between background and clearly positive"
+    return Call(UNKNOWN, cut, reason, min(peak, BACKGROUND), cut + 1.5, cut + 1)
+
+
+def _from_other_markers(steps: np.ndarray) -> np.ndarray:
+    """Predict each marker from all the others, by least squares."""
+    centred = steps - steps.mean(axis=0)
+    precision = np.linalg.inv(centred.T @ centred / len(steps) + 0.01 * np.eye(steps.shape[1]))
+    return centred - centred @ (precision / precision.diagonal())
+
+
+def _set_apart(steps: np.ndarray, expected: np.ndarray) -> float:
+    """Find a cut above the cells that other markers expect to be low and under those expected highest."""
+    ranked = steps[np.argsort(expected, kind="stable")]
+    low, high = ranked[: len(ranked) // 2], ranked[-max(FEWEST, len(ranked) // 50) :]
+    (middle, end), (start, positive) = np.quantile(low, [0.5, 0.9]), np.quantile(high, [0.25, 0.5])
+    is_apart = start > end and positive - middle > 1.2 and np.quantile(low, 0.2) < BACKGROUND
+    return max(end, middle + 0.4 * (positive - middle)) if is_apart else np.nan
+
+
+def _axes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find background and the size of a step for values on a scale that is not known."""
+    low, top = np.quantile(values, [0.02, 0.995], axis=0)
+    ones = np.ones(len(low))
+    is_standard = np.abs(values.mean(axis=0)).max() < 0.15 and np.abs(values.std(axis=0) - 1).max() < 0.15
+    if not is_standard and 2 < top.max() < 13 and low.min() < 1.2 and len(values) >= FEWEST:
+        return 0 * ones, ones
+    spans = np.maximum(top - low, 1e-6)
+    unit = (
+        spans / _USUAL_SPAN
+        if is_standard
+        else max(top.max() - np.median(low), 1e-6) / (_USUAL_SPAN + 1) * ones
+    )
+    floors = np.array([Curve(column).landscape()[0][0] for column in ((values - low) / unit).T]) * unit + low
+    return (floors if is_standard else np.quantile(floors, 0.3, method="lower") * ones), unit
