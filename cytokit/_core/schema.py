@@ -11,6 +11,9 @@ SUPERCELL_SIZE = "supercell_size"
 FLOWCUT_PASS = "flowcut_pass"
 CLUSTER = "cluster"
 GATE_LAYER = "gate_layer"
+BEAD = "is_bead"
+BEAD_FACTOR = "bead_factor"
+BARCODE = "barcode"
 
 #: The name of the one sample in an AnnData without ``obs["sample"]``.
 ONLY_SAMPLE = "sample"
@@ -30,7 +33,10 @@ STATE_ROLES = ("state", "marker")
 MARKER_ROLES = ("type", "state", "marker")
 
 RAW = "raw"
+NORMALIZED = "normalized"
 COMPENSATED = "compensated"
+#: Layers that are on no scale yet.
+LINEAR = (RAW, NORMALIZED, COMPENSATED)
 SIZE_CORRECTED = "size_corrected"
 CORRECTED = "corrected"
 #: Values that were put on their scale outside cytokit.
@@ -39,7 +45,7 @@ SCALES = ("arcsinh", "logicle", "biexponential", TRANSFORMED)
 #: Layers that keep the scale of the layer they were made from.
 CORRECTIONS = (SIZE_CORRECTED, CORRECTED)
 #: Layers in the order of processing. A step reads a layer of an earlier stage.
-STAGES = ((RAW,), (COMPENSATED,), SCALES, (SIZE_CORRECTED,), (CORRECTED,))
+STAGES = ((RAW,), (NORMALIZED,), (COMPENSATED,), SCALES, (SIZE_CORRECTED,), (CORRECTED,))
 
 
 def is_reserved(column: str) -> bool:

@@ -1,8 +1,8 @@
 """Whether a study has spillover to undo, and undoing it."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,21 +10,26 @@ from anndata import AnnData
 
 from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.log import logger
 from cytokit._core.parallel import library_threads, map_threads
 from cytokit._core.row_blocks import Rows, row_blocks
 from cytokit._formats.matrices import read_spillover
 from cytokit._formats.tables import Table
 from cytokit._study.channels import detector_columns, detectors
 from cytokit._study.instrument import instrument_of, why_transformed
+from cytokit._study.metals import fit_to_metals, unmeasured_stains
 from cytokit._study.probe import probe_rows
 from cytokit._study.records import FileRecord, records_by_sample
 from cytokit._vocabulary.tags import is_compensated
+from cytokit.methods.mass.nnls import NonNegativeSolver
 from cytokit.methods.spillover.evidence import count_evidence
 
 Spillover: TypeAlias = Table | Mapping[str, Table]
+Method: TypeAlias = Literal["inverse", "nnls"]
 
-#: The columns that a matrix covers, and its inverse in their order.
-_Inverse: TypeAlias = tuple[np.ndarray | slice, np.ndarray]
+#: The columns that a matrix covers, and the matrix in their order.
+_Matched: TypeAlias = tuple[np.ndarray | slice, np.ndarray]
+_Solver: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 _BLOCK = 2048
 
@@ -37,10 +42,33 @@ class Compensation:
     left: list[str] = field(default_factory=list)
     #: The user's matrices by sample; under ``""``, one for all.
     given: dict[str, pd.DataFrame] = field(default_factory=dict)
+    method: Method = "inverse"
 
 
-def choose_compensation(adata: AnnData, values: np.ndarray, spillover: Spillover | None) -> Compensation:
+def choose_compensation(
+    adata: AnnData, values: np.ndarray, spillover: Spillover | None, method: Method | None = None
+) -> Compensation:
     """Decide from the files and some of their events. A matrix that the user gives is always applied."""
+    if method not in (None, "inverse", "nnls"):
+        raise missing("method", method, ["inverse", "nnls"])
+    choice = _choose_samples(adata, values, spillover)
+    if set(choice.left) >= set(records_by_sample(adata)):
+        return choice
+    for matrix in choice.given.values():
+        if lacking := unmeasured_stains(adata, matrix):
+            logger.warning("The spillover matrix lacks %s, whose spill stays in.", listing(lacking))
+    # Ions are counted, so there are never fewer than none. Light has noise on both sides of zero.
+    if (method or ("nnls" if _is_mass(adata, values) else "inverse")) == "nnls":
+        return replace(choice, reason=f"{choice.reason}, without negative values", method="nnls")
+    return choice
+
+
+def _is_mass(adata: AnnData, values: np.ndarray) -> bool:
+    known = {file.instrument for files in records_by_sample(adata).values() for file in files}
+    return len(known - {""}) < 2 and instrument_of(adata, values) == "mass"
+
+
+def _choose_samples(adata: AnnData, values: np.ndarray, spillover: Spillover | None) -> Compensation:
     records = records_by_sample(adata)
     if spillover is not None and not isinstance(spillover, Mapping):
         return Compensation("compensated by the given matrix", given={"": read_spillover(spillover)})
@@ -53,15 +81,15 @@ def choose_compensation(adata: AnnData, values: np.ndarray, spillover: Spillover
     if evidence := why_transformed(adata, values):
         return Compensation(f"not compensated, as they are on a scale already: {evidence}", own, given)
     matrices = _own_matrices(adata, {sample: records[sample] for sample in own}, bool(given), values)
-    inverses = _inverses(adata, matrices)
-    if not inverses and not given:
+    matched = _matched(adata, matrices)
+    if not matched and not given:
         return Compensation("not compensated, as the files hold no spillover to undo", own)
-    done = _compensated_elsewhere(adata, values, inverses)
+    done = _compensated_elsewhere(adata, values, matched)
     reason = "compensated by the given matrices" if given else "compensated by each file's own matrix"
     if done:
-        which = "" if len(done) == len(inverses) else f"{reason}, except {listing(done, 6)}: those are "
+        which = "" if len(done) == len(matched) else f"{reason}, except {listing(done, 6)}: those are "
         reason = f"{which}compensated already, since their matrix would push cells far below zero"
-    return Compensation(reason, [sample for sample in own if sample in done or sample not in inverses], given)
+    return Compensation(reason, [sample for sample in own if sample in done or sample not in matched], given)
 
 
 def apply_compensation(adata: AnnData, choice: Compensation, source: str) -> None:
@@ -72,15 +100,17 @@ def apply_compensation(adata: AnnData, choice: Compensation, source: str) -> Non
     }
     own = {sample: records[sample] for sample, matrix in matrices.items() if matrix is None}
     values = adapter.matrix(adata, source)
-    work = _inverses(adata, matrices | _own_matrices(adata, own, False, values))
+    work = _matched(adata, matrices | _own_matrices(adata, own, False, values))
     out = np.empty(adata.shape, np.float32) if work else values
+    distinct = {id(spill): spill for _, spill in work.values()}
+    solvers = {key: _solver(spill, choice.method) for key, spill in distinct.items()}
 
     def fill(task: tuple[str, Rows]) -> None:
         sample, rows = task
         block = values[rows].astype(np.float32)
         if sample in work:
-            columns, inverse = work[sample]
-            block[:, columns] = block[:, columns].astype(np.float64) @ inverse
+            columns, spill = work[sample]
+            block[:, columns] = solvers[id(spill)](block[:, columns])
         out[rows] = block
 
     if work:
@@ -100,7 +130,15 @@ def apply_compensation(adata: AnnData, choice: Compensation, source: str) -> Non
         ],
         reason=choice.reason,
         left=choice.left,
+        method=choice.method,
     )
+
+
+def _solver(spill: np.ndarray, method: Method) -> _Solver:
+    if method == "nnls":
+        return NonNegativeSolver(spill)
+    inverse = np.linalg.inv(spill)
+    return lambda values: values.astype(np.float64) @ inverse
 
 
 def came_compensated(adata: AnnData) -> bool:
@@ -108,18 +146,18 @@ def came_compensated(adata: AnnData) -> bool:
     return any(map(is_compensated, detectors(adata)))
 
 
-def _compensated_elsewhere(adata: AnnData, values: np.ndarray, inverses: dict[str, _Inverse]) -> list[str]:
+def _compensated_elsewhere(adata: AnnData, values: np.ndarray, matched: dict[str, _Matched]) -> list[str]:
     """Find the samples whose values no longer show the spillover that their matrix describes."""
     rows = probe_rows(adata)
     votes = {
-        sample: count_evidence(values[rows[sample]][:, columns], inverse)
-        for sample, (columns, inverse) in inverses.items()
+        sample: count_evidence(values[rows[sample]][:, columns], np.linalg.inv(spill))
+        for sample, (columns, spill) in matched.items()
         if sample in rows
     }
     absent, present = np.sum([(0, 0), *votes.values()], axis=0)
     # The study decides. A file goes its own way only if several channels agree on that and none objects.
     if absent > 2 * present:
-        return [sample for sample in inverses if not _unanimous(*votes.get(sample, (0, 0))[::-1])]
+        return [sample for sample in matched if not _unanimous(*votes.get(sample, (0, 0))[::-1])]
     return [sample for sample, own in votes.items() if _unanimous(*own)]
 
 
@@ -179,22 +217,23 @@ def _foreign_matrix(adata: AnnData, n_samples: int, values: np.ndarray) -> pd.Da
     return None
 
 
-def _inverses(adata: AnnData, matrices: Mapping[str, pd.DataFrame | None]) -> dict[str, _Inverse]:
-    """Invert each distinct matrix once, and keep the samples whose matrix changes anything."""
-    known: dict[Hashable, _Inverse | None] = {}
+def _matched(adata: AnnData, matrices: Mapping[str, pd.DataFrame | None]) -> dict[str, _Matched]:
+    """Match each distinct matrix once, and keep the samples whose matrix changes anything."""
+    known: dict[Hashable, _Matched | None] = {}
     work = {}
     for sample, matrix in matrices.items():
         if matrix is not None:
             key = matrix.to_numpy().tobytes(), *matrix.columns.tolist()
             if key not in known:
-                known[key] = _invert(adata, matrix, sample) if _spills(matrix) else None
-            if inverse := known[key]:
-                work[sample] = inverse
+                known[key] = _match(adata, matrix, sample) if _spills(matrix) else None
+            if found := known[key]:
+                work[sample] = found
     return work
 
 
-def _invert(adata: AnnData, matrix: pd.DataFrame, sample: str) -> _Inverse | None:
-    """Match a matrix to the channels and invert it. Gives ``None`` if it changes nothing."""
+def _match(adata: AnnData, matrix: pd.DataFrame, sample: str) -> _Matched:
+    """Match a matrix to the channels, and check that it can be undone."""
+    matrix = fit_to_metals(adata, matrix)
     spill, columns = matrix.to_numpy(), detector_columns(adata, matrix.columns.tolist())
     differs = spill != np.eye(len(spill))
     involved = differs.any(axis=0) | differs.any(axis=1)
@@ -214,4 +253,4 @@ def _invert(adata: AnnData, matrix: pd.DataFrame, sample: str) -> _Inverse | Non
         )
     columns = columns[kept]
     adjacent = columns[-1] - columns[0] == len(columns) - 1  # numpy copies a slice far faster
-    return slice(columns[0], columns[-1] + 1) if adjacent else columns, np.linalg.inv(spill)
+    return slice(columns[0], columns[-1] + 1) if adjacent else columns, spill

@@ -12,7 +12,7 @@ from cytokit._core.errors import InputError
 from cytokit._core.log import quiet
 from cytokit._formats.tables import Table
 from cytokit._study.channels import detectors, intensity_columns
-from cytokit._study.compensation import Compensation, apply_compensation, choose_compensation
+from cytokit._study.compensation import Compensation, Method, apply_compensation, choose_compensation
 from cytokit._study.instrument import instrument_of
 from cytokit._study.scale import GIVEN, Cofactors, apply_cofactors, choose_cofactors
 from cytokit._vocabulary.channels import is_raw_spectral
@@ -33,6 +33,7 @@ class Preparation:
     #: The samples that need no compensation, though others do.
     left: list[str] = field(default_factory=list)
     cofactor_reasons: list[str] | None = None
+    compensation_method: Method = "inverse"
 
 
 def choose_preparation(
@@ -73,6 +74,7 @@ def choose_preparation(
         compensation.given.get(""),
         compensation.left if needed else [],
         cofactors.reasons,
+        compensation.method,
     )
 
 
@@ -80,7 +82,8 @@ def prepare(adata: AnnData, preparation: Preparation) -> None:
     """Compensate and transform cells as decided."""
     if preparation.compensate:
         given = {} if preparation.spillover is None else {"": preparation.spillover}
-        apply_compensation(adata, Compensation(preparation.reason, preparation.left, given), schema.RAW)
+        choice = Compensation(preparation.reason, preparation.left, given, preparation.compensation_method)
+        apply_compensation(adata, choice, schema.RAW)
     values, cofactor = np.full(adata.n_vars, np.nan), preparation.cofactor
     if cofactor is not None:
         columns = intensity_columns(adata)

@@ -1,0 +1,1 @@
+"""Raw mass cytometry: bead normalisation, debarcoding and spillover."""
