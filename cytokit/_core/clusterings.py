@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xxhash
 from anndata import AnnData
 
 from cytokit._core import provenance, storage
@@ -12,6 +14,39 @@ from cytokit._core.errors import InputError
 def fine_key(key: str) -> str:
     """Name the column of a clustering's fine clusters."""
     return f"{key}_fine"
+
+
+def number_key(key: str) -> str:
+    """Name the column that keeps clusters' numbers once they have been given names."""
+    return f"{key}_number"
+
+
+def forget_numbers(adata: AnnData, key: str) -> None:
+    """Drop the numbers of the clusters that a column held before."""
+    if number_key(key) in adata.obs:
+        del adata.obs[number_key(key)]
+
+
+def cluster_labels(numbers: pd.Categorical, labels: pd.Categorical) -> dict[str, str | None]:
+    """Give the label that each numbered cluster now has."""
+    codes = np.full(len(numbers.categories) + 1, -1)
+    codes[numbers.codes] = labels.codes
+    names = [*labels.categories, None]
+    own = dict(zip(numbers.categories, (names[code] for code in codes), strict=False))
+    # A cluster without cells has nothing to show its label but its number.
+    return {
+        number: label or (number if number in labels.categories else None) for number, label in own.items()
+    }
+
+
+def fingerprint(labels: pd.Categorical) -> str:
+    """Sum up which row is in which cluster, as text that no spreadsheet takes for a number."""
+    return "k" + xxhash.xxh3_64_hexdigest(labels.codes.astype(np.int32).data)[:10]
+
+
+def fingerprint_of(adata: AnnData, key: str) -> str | None:
+    """Give the `fingerprint` that a column of clusters had when it was made."""
+    return provenance.steps(adata).get(f"cluster:{key}", {}).get("fingerprint")
 
 
 def keep_fit(adata: AnnData, key: str, model: storage.Storable | None) -> None:

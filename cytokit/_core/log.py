@@ -13,6 +13,8 @@ T = TypeVar("T")
 logger = logging.getLogger("cytokit")
 _quiet = ContextVar("quiet", default=False)
 
+_warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+
 _handler = logging.StreamHandler()
 # A program that has set up logging gets our lines through its own handlers, once.
 _handler.addFilter(lambda record: not logging.getLogger().handlers)
@@ -29,6 +31,30 @@ def quiet() -> Iterator[None]:
         yield
     finally:
         _quiet.reset(token)
+
+
+@contextmanager
+def collecting() -> Iterator[list[str]]:
+    """Gather the warnings that are logged here, instead of in an enclosing block, for a report."""
+    token = _warnings.set(found := [])
+    try:
+        yield found
+    finally:
+        _warnings.reset(token)
+
+
+def recall(warnings: Iterable[str]) -> None:
+    """Add warnings that were logged in a worker or an earlier run to those being gathered."""
+    if (found := _warnings.get()) is not None:
+        found.extend(warnings)
+
+
+def _note(record: logging.LogRecord) -> bool:
+    recall([record.getMessage()] if record.levelno >= logging.WARNING else [])
+    return True
+
+
+logger.addFilter(_note)
 
 
 def progress(items: Iterable[T], title: str, *, total: int | None = None, unit: str = "it") -> Iterable[T]:

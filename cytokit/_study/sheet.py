@@ -19,6 +19,7 @@ from cytokit._core.log import logger
 from cytokit._formats.fcs.dataset import FCS_SUFFIXES
 from cytokit._formats.tables import Table, find_column, read_table
 from cytokit._study.columns import SAMPLE_COLUMNS, categories, storable_name, typed_column
+from cytokit._vocabulary.columns import columns_for
 
 Study: TypeAlias = Table | Iterable[PathLike]
 
@@ -149,7 +150,7 @@ def _sample_names(paths: list[Path], datasets: list[int | None] | None = None) -
 
 
 def _repeats(table: pd.DataFrame, paths: list[Path], datasets: list[int | None]) -> list[str]:
-    """Find files and samples listed twice. A sample may have one file for each of its gated populations."""
+    """Find files listed twice, and files that share a sample's name but cannot be parts of one sample."""
     uses = Counter(
         (os.path.realpath(path), dataset or 0) for path, dataset in zip(paths, datasets, strict=True)
     )
@@ -158,9 +159,19 @@ def _repeats(table: pd.DataFrame, paths: list[Path], datasets: list[int | None])
         return problems
     population = find_column(table, POPULATION_COLUMNS)
     repeated = table.duplicated([schema.SAMPLE, population] if population else schema.SAMPLE, keep=False)
+    identifying, joined = [*columns_for("subject", table), *columns_for("condition", table)], []
     for sample, rows in table[repeated].groupby(schema.SAMPLE, observed=True).groups.items():
         files = listing(paths[row].name for row in rows)
-        problems.append(f"The sample {sample!r} is repeated, for {files}. Give each file its own name.")
+        if differing := [name for name in identifying if table[name][rows].nunique(dropna=False) > 1]:
+            problems.append(
+                f"The sample {sample!r} is repeated, for {files}, which differ in {listing(differing)}. "
+                "Give each its own name or, if they are parts of one sample, the same values."
+            )
+        joined.append(sample)
+    if joined and not problems:
+        logger.warning(
+            "The sheet lists several files for %s, which are read as one sample each.", listing(joined)
+        )
     return problems
 
 

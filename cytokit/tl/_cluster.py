@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.adapter import Markers, Mask, Selection
-from cytokit._core.clusterings import fine_key, has_fit, keep_fit, kept_fit
+from cytokit._core.clusterings import fine_key, fingerprint, forget_numbers, has_fit, keep_fit, kept_fit
 from cytokit._core.errors import InputError
 from cytokit._core.method import describe, weight_argument
 from cytokit._core.parallel import use_cores
@@ -79,6 +79,7 @@ def cluster(
         f"{found} clusters on {len(cells.markers)} markers in obs[{key_added!r}]",
         **describe(estimator),
         n_clusters=found,
+        fingerprint=fingerprint(labels),
         markers=cells.markers,
         layer=layer,
         seed=seed,
@@ -122,7 +123,7 @@ def recut(
     _write(adata, key_added, labels, fine, model)
     before = provenance.steps(adata).get(f"cluster:{key}", {})
     found = len(labels.categories)
-    params = before | describe(model) | {"n_clusters": found}
+    params = before | describe(model) | {"n_clusters": found, "fingerprint": fingerprint(labels)}
     provenance.record(adata, f"cluster:{key_added}", f"{found} clusters in obs[{key_added!r}]", **params)
     return adata if copy else None
 
@@ -206,4 +207,5 @@ def _write(
     elif has_fit(adata, key) and fine_key(key) in adata.obs:  # an earlier fit's, so now stale
         del adata.obs[fine_key(key)]
     colours.write_labels(adata, key, labels)
+    forget_numbers(adata, key)
     keep_fit(adata, key, model and model.without_cells())

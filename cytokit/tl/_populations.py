@@ -1,6 +1,6 @@
 """From clusters to populations: naming, merging and splitting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,20 @@ from anndata import AnnData
 from cytokit import get
 from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.adapter import Markers
+from cytokit._core.clusterings import cluster_labels, fingerprint_of, forget_numbers, number_key
 from cytokit._core.errors import InputError, missing
-from cytokit._core.files import PathLike
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
-from cytokit._formats.tables import as_text, find_column, read_table
+from cytokit._formats.names import NameSource, read_names
 from cytokit._study.same_scale import select_scaled
 from cytokit.methods.cluster import METHODS
 from cytokit.tl._cluster import fit_labels
 
-_OLD = ("cluster", "originalcluster", "oldcluster", "clusterid", "metacluster")
-_NEW = ("name", "newcluster", "celltype", "population", "label", "annotation")
-
 
 def name_clusters(
     adata: AnnData,
-    names: Mapping[Any, Any] | pd.Series | pd.DataFrame | PathLike | None = None,
+    names: NameSource | None = None,
     *,
     groupby: str = schema.CLUSTER,
     key_added: str = "cell_type",
@@ -40,8 +37,9 @@ def name_clusters(
         Clustered cells or supercells.
     names
         ``{cluster: name}``, ``{name: [clusters]}``, or a table or file with the columns ``cluster`` and
-        ``name``. A cluster that is left out or blank keeps its label, and one named ``None`` in a dict
-        gets none. Without ``names``, they come from ``ck.get.cluster_names``.
+        ``name``. A cluster is given by its number or by the name that it has. One that is left out or
+        blank keeps its label, and one named ``"drop"`` or ``None`` gets none. Without ``names``, they
+        come from ``ck.get.cluster_names``.
     groupby
         The column of clusters.
     key_added
@@ -51,25 +49,40 @@ def name_clusters(
 
     Returns
     -------
-    ``obs[key_added]``, with its categories in the order in which they were named.
+    ``obs[key_added]``, with its categories in the order in which they were named. If that replaces the
+    clusters, their numbers stay in ``obs[groupby + "_number"]``.
     """
     adata = adapter.writable(adata, copy, key_added)
     clusters = adapter.categorical(adata, groupby, "Run ck.tl.cluster first, or name another column.")
+    before, names = (
+        colours.label_colours(adata, groupby),
+        read_names(get.cluster_names(adata, groupby) if names is None else names, groupby),
+    )
+    if names.clustering not in (None, fingerprint_of(adata, groupby) or names.clustering):
+        raise InputError(
+            f"These names were made for other clusters than those in obs[{groupby!r}], so they would go "
+            "to the wrong cells. Name the present clusters or, if you are sure, delete the table's column "
+            "'clustering'."
+        )
+    numbers = adapter.categorical(adata, number_key(groupby) if number_key(groupby) in adata.obs else groupby)
+    labels_now = cluster_labels(numbers, clusters)
     renamed: dict[str, str | None] = {}
-    for cluster, name in _pairs(get.cluster_names(adata, groupby) if names is None else names, groupby):
-        if cluster not in clusters.categories:
-            raise missing(f"cluster in obs[{groupby!r}] called", cluster, clusters.categories)
-        if renamed.setdefault(cluster, name) != name:
-            raise InputError(
-                f"Cluster {cluster!r} is named both {renamed[cluster]!r} and {name!r}. Keep one."
-            )
-    renamed |= {cluster: cluster for cluster in clusters.categories if cluster not in renamed}
+    for key, name in names.pairs:
+        meant = [key] if key in labels_now else [at for at, label in labels_now.items() if label == key]
+        if not meant:
+            raise missing(f"cluster in obs[{groupby!r}] called", key, [*clusters.categories, *labels_now])
+        for number in meant:
+            if renamed.setdefault(number, name) != name:
+                raise InputError(f"Cluster {key!r} is named both {renamed[number]!r} and {name!r}. Keep one.")
+    renamed |= {number: label for number, label in labels_now.items() if number not in renamed}
     populations = pd.Index([name for name in renamed.values() if name is not None]).unique()
-    codes = populations.get_indexer([*(renamed[cluster] for cluster in clusters.categories), None])
-    before = colours.label_colours(adata, groupby)
-    inherited = {name: before[cluster] for cluster, name in reversed(renamed.items()) if name is not None}
-    labels = pd.Categorical.from_codes(codes[clusters.codes], populations)
-    colours.write_labels(adata, key_added, labels, inherited)
+    codes = populations.get_indexer([*(renamed[number] for number in numbers.categories), None])
+    inherited = {name: before.get(str(labels_now[at])) for at, name in reversed(renamed.items()) if name}
+    if key_added == groupby:
+        adata.obs[number_key(groupby)] = numbers
+    colours.write_labels(
+        adata, key_added, pd.Categorical.from_codes(codes[numbers.codes], populations), inherited
+    )
     wrote = f"{len(populations)} populations in obs[{key_added!r}]"
     provenance.record(adata, f"name_clusters:{key_added}", wrote, groupby=groupby, names=renamed)
     return adata if copy else None
@@ -126,6 +139,7 @@ def subcluster(
     codes = labels.codes.astype(np.int32)
     codes[cells.rows] = np.where(parts < 0, -1, at + parts)
     colours.write_labels(adata, key_added, pd.Categorical.from_codes(codes, labels.categories))
+    forget_numbers(adata, key_added)
     provenance.record(
         adata,
         f"subcluster:{key_added}",
@@ -138,24 +152,3 @@ def subcluster(
         seed=seed,
     )
     return adata if copy else None
-
-
-def _pairs(names: Any, groupby: str) -> list[tuple[str, str | None]]:
-    """List (cluster, name) from any form of ``names``."""
-    if isinstance(names, Mapping | pd.Series):
-        pairs: list[tuple[str, str | None]] = []
-        for key, value in names.items():
-            if pd.api.types.is_list_like(value):
-                pairs += [(as_text(cluster), as_text(key)) for cluster in value]
-            elif value != "":
-                pairs.append((as_text(key), None if pd.isna(value) else as_text(value)))
-        return pairs
-    table = read_table(names, what="table of names", expect=(*_OLD, *_NEW))
-    old = find_column(table, (groupby, *_OLD)) or table.columns[0]
-    rest = table.drop(columns=old)
-    new = find_column(rest, _NEW) or (rest.columns[0] if rest.shape[1] == 1 else None)
-    if new is None:
-        raise InputError(
-            f"{table.attrs['source']} needs the columns 'cluster' and 'name', with a name in it."
-        )
-    return [(cluster, name) for cluster, name in zip(table[old], table[new], strict=True) if name]

@@ -4,6 +4,8 @@ import argparse
 import atexit
 import errno
 import gc
+import glob
+import io
 import os
 import re
 import shlex
@@ -32,6 +34,9 @@ exit codes: 0 done, 2 a fault in the input, 1 a fault of the machine (such as a 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit code."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # a Windows code page has no Greek
+            stream.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(arguments))
     os.environ.setdefault("MPLBACKEND", "agg")
     gc.set_threshold(100_000)  # imports and figures make many objects and little garbage
@@ -40,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.pop("command")(**options)
     except ck.InputError as error:
         print(f"cytokit: {_in_command_words(str(error))}", file=sys.stderr)
-        return USERS_MISTAKE
+        return SYSTEM_FAULT if isinstance(error, OSError) else USERS_MISTAKE
     except BrokenPipeError:  # as in `cytokit info ... | head`
         sys.stdout = None
     except (OSError, MemoryError) as error:
@@ -79,6 +84,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--spillover", metavar="FILE", help="one matrix for all files (default: each file's own)")
         add("--no-compensation", dest="spillover", action="store_false", help="do not compensate")
         add("--cofactor", type=float, help="for arcsinh (default: one for each channel, from the study)")
+        add("--overwrite", action="store_true", help="also replace files that are not as cytokit wrote them")
     for add in run.add_argument, qc.add_argument:
         add("--out", required=True, metavar="DIR", help="the folder for the results")
         add("--viability", metavar="MARKER", help="the dye of dead cells, if its name does not show it")
@@ -107,6 +113,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--reference", metavar="H5AD", help="CITE-seq antibody counts, whose labels are transferred")
     add("--reference-key", metavar="COLUMN", help="the reference's labels (default: cell_type)")
     add("--marker-map", nargs=2, action="append", metavar=("OURS", "THEIRS"), help="pair two markers' names")
+    add("--names", metavar="FILE", help="rename, merge or drop populations; start from a run's names.csv")
+    add("--parent", nargs="+", action="extend", metavar="NAME", help="analyse only this gate or cell type")
     add("--seed", dest="rng", type=int, metavar="N", help="(default: 0)")
     run.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers do the files")
 
@@ -122,13 +130,13 @@ def _parser() -> argparse.ArgumentParser:
 def _run(sheet: list[str], scheduler: str | None = None, **options: Any) -> None:
     """Take a study from FCS files to a report. Run it again to resume, or after a change."""
     with _connect(scheduler) if scheduler else nullcontext() as client:
-        run = ck.workflow.run(sheet[0] if len(sheet) == 1 else sheet, client=client, **_nested(options))
+        run = ck.workflow.run(_study(sheet), client=client, **_nested(options))
     print(run.report)
 
 
 def _qc(sheet: list[str], **options: Any) -> None:
     """Write cleaned FCS files, and say which samples are bad and why."""
-    table = ck.workflow.clean_files(sheet[0] if len(sheet) == 1 else sheet, **_nested(options))
+    table = ck.workflow.clean_files(_study(sheet), **_nested(options))
     print(table.to_string(float_format="{:.1f}".format))
 
 
@@ -158,14 +166,23 @@ def _info(
     """Show what each channel of a file or study is taken for, its cofactor, and why."""
     from cytokit.workflow._info import describe_study
 
-    probe, lines = describe_study(
-        sheet[0] if len(sheet) == 1 else sheet, dataset, write_panel, plot, **options
-    )
+    probe, lines = describe_study(_study(sheet), dataset, write_panel, plot, **options)
     if keywords:
         words = ck.get.keywords(probe, ck.get.files(probe)["sample"][0])
         lines += ["", *(f"{key} = {value}" for key, value in words.items())]
     # A file's text must not steer the terminal.
     print("\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines))
+
+
+def _study(names: list[str]) -> str | list[str]:
+    """Expand wildcards, which Windows leaves to the program."""
+    paths = [path for name in names for path in ([name] if Path(name).exists() else _matches(name))]
+    return paths[0] if len(paths) == 1 else paths
+
+
+def _matches(pattern: str) -> list[str]:
+    literal = pattern.replace("[", "[[]")  # brackets are common in file names, and no wildcard on Windows
+    return sorted(glob.glob(os.path.expanduser(literal))) or [pattern]  # noqa: PTH111, PTH207
 
 
 def _nested(options: dict[str, Any]) -> dict[str, Any]:
@@ -188,7 +205,7 @@ def _connect(address: str) -> Any:
 def _in_command_words(message: str) -> str:
     """Turn the Python arguments that a message suggests, such as ``join='inner'``, into options."""
     names = "out|panel|exclude|match_by|join|spillover|cofactor|viability|force|"
-    names += "design|contrast|gamma|n_clusters|reference_key|marker_map"
+    names += "design|contrast|gamma|n_clusters|reference_key|marker_map|names|parent"
     message = message.replace("batch=False", "--no-batch").replace("spillover=False", "--no-compensation")
     return re.sub(
         rf"\b({names})=(?:'(\w+)')?",

@@ -7,7 +7,7 @@ from anndata import AnnData
 
 import cytokit as ck
 from cytokit._core.errors import InputError
-from cytokit._core.files import PathLike, replacing, write_csv
+from cytokit._core.files import PathLike, require_replaceable, write_csv, writing
 from cytokit._formats.tables import Table
 from cytokit._study.cell_table import TABLE_SUFFIXES
 from cytokit._study.plan import plan_study
@@ -24,12 +24,11 @@ def describe_study(
     spillover: Table | Literal[False] | None = None,
     cofactor: float | None = None,
     exclude: tuple[str, ...] = (),
+    overwrite: bool = False,
     **reading: Any,
 ) -> tuple[AnnData, list[str]]:
     """Give the prepared sample of a study's events and the lines that describe it, and write the files."""
-    for path in filter(None, [panel_file, picture]):
-        if Path(path).exists():
-            raise InputError(f"{path} exists already, and may hold your edits. Name a new file.")
+    require_replaceable(filter(None, [panel_file, picture]), overwrite=overwrite)
     if picture and Path(picture).suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"Cannot draw to {picture}. Name a .png, .pdf or .svg file.")
     # Any one file is an FCS file, whatever its suffix, unless it is a table.
@@ -54,11 +53,11 @@ def describe_study(
     ]
     lines += ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
     if panel_file:
-        write_csv(table, panel_file)
+        write_csv(table, panel_file, overwrite=overwrite)
     if picture:
         from cytokit.pl._panels import figure_of
 
-        with replacing(picture) as temporary:
+        with writing(picture, overwrite=overwrite) as temporary:
             figure_of(ck.pl.channels(probe)).savefig(temporary, dpi=130)
     return probe, lines
 

@@ -1,22 +1,22 @@
 """A finished run, opened from a notebook."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Self
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from cytokit import tl
-from cytokit._core import adapter, colours, schema, storage
-from cytokit._core.clusterings import fine_key
+from cytokit._core import adapter, colours, hdf5, schema, storage
+from cytokit._core.clusterings import fine_key, number_key
 from cytokit._core.errors import InputError, listing, missing
-from cytokit._core.files import PathLike, write_csv
+from cytokit._core.files import PathLike, file_digest, require_replaceable, together, write_csv
 from cytokit._core.layers import layer_names
 from cytokit._core.log import logger, progress, quiet
 from cytokit._study.plan import PlannedFile, StudyPlan
@@ -25,7 +25,7 @@ from cytokit._study.records import join_records
 from cytokit.io._file_names import file_stems
 from cytokit.io._write import write_events
 from cytokit.tl._supercells import supercell_names
-from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder, file_digest
+from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder
 from cytokit.workflow._populations import label_keys
 from cytokit.workflow._sample import Outcome, SampleFiles
 from cytokit.workflow._samples import join_column
@@ -67,7 +67,7 @@ class Run:
         The path of the report.
     samples
         The samples' names.
-    quality, counts, gate_counts, abundance, states
+    quality, counts, gate_counts, names, abundance, states
         The tables that the CSV files hold; ``None`` where the run had no gates or no design.
     """
 
@@ -83,7 +83,7 @@ class Run:
         self.report, self.samples = self._folder.path / REPORT, list(self._record.keys)
         tables = self._record.tables
         self.quality, self.counts = tables["quality"], tables["counts"]
-        self.gate_counts = tables.get("gate_counts")
+        self.gate_counts, self.names = tables.get("gate_counts"), tables.get("names")
         self.abundance, self.states = tables.get("abundance"), tables.get("states")
 
     def __repr__(self) -> str:
@@ -92,7 +92,7 @@ class Run:
     @cached_property
     def supercells(self) -> AnnData:
         """The supercells, read on first use. Labels that you add to them reach `cells` and `export_fcs`."""
-        return anndata.read_h5ad(self._folder.path / SUPERCELLS)
+        return hdf5.read_h5ad(self._folder.path / SUPERCELLS)
 
     def cells(
         self,
@@ -113,7 +113,8 @@ class Run:
         groupby
             The supercells' column that has those labels, if several have.
         keep_removed
-            Also give the events that quality control removed. They have no labels.
+            Also give the events that quality control removed, that were dropped or that lie outside the
+            parent. They have no labels.
 
         Returns
         -------
@@ -127,12 +128,19 @@ class Run:
             cells = self._read(sample)
             with quiet():
                 prepare(cells, Preparation(**self._record.preparation))
-            keep = cells.obs[column].isin(wanted) if column else cells.obs["qc_pass"] | keep_removed
-            parts.append(cells if keep.all() else cells[keep.to_numpy()].copy())
+            keep = (
+                cells.obs[column].isin(wanted).to_numpy() if column else self._analysed(cells) | keep_removed
+            )
+            parts.append(cells if keep.all() else cells[keep].copy())
         return parts[0] if len(parts) == 1 else _joined(parts, self._labels)
 
     def export_fcs(
-        self, folder: PathLike, samples: str | Sequence[str] | None = None, *, keep_removed: bool = False
+        self,
+        folder: PathLike,
+        samples: str | Sequence[str] | None = None,
+        *,
+        keep_removed: bool = False,
+        overwrite: bool = False,
     ) -> pd.DataFrame:
         """Write each sample's events as they were read, with the labels as extra channels, for FlowJo.
 
@@ -142,6 +150,8 @@ class Run:
             Where the files go, named after their samples.
         samples, keep_removed
             As for `cells`.
+        overwrite
+            Also replace files that cytokit did not write, or that were changed since. Never the study's own.
 
         Returns
         -------
@@ -154,27 +164,34 @@ class Run:
             raise InputError(
                 f"That would overwrite the study's own {listing(clashes, 3)}. Name another folder."
             )
-        for sample, target in progress(targets.items(), "Exporting", unit="sample"):
-            cells = self._read(sample)
-            cells = cells if keep_removed else cells[cells.obs["qc_pass"].to_numpy()]
-            with quiet():
-                channels = [*self._label_columns(), *["qc_pass"] * keep_removed]
-                key = write_events(cells, target, layer=schema.RAW, obs=channels)
-        write_csv(key, out / "key.csv")
+        require_replaceable([*targets.values(), out / "key.csv"], overwrite=overwrite)
+        with together():
+            for sample, target in progress(targets.items(), "Exporting", unit="sample"):
+                cells = self._read(sample)
+                cells = cells if keep_removed else cells[self._analysed(cells)]
+                with quiet():
+                    channels = [*self._label_columns(), *["qc_pass"] * keep_removed]
+                    key = write_events(cells, target, layer=schema.RAW, obs=channels, overwrite=overwrite)
+            write_csv(key, out / "key.csv", overwrite=overwrite)
         logger.info("export_fcs: %s files and key.csv in %s", len(targets), folder)
         return key
 
     @cached_property
     def _plan(self) -> StudyPlan:
-        moved = {} if self._fcs_folder is None else Path(self._fcs_folder).expanduser().rglob("*")
-        by_name = {path.name: path for path in moved}
-        files = [PlannedFile(**file) for file in self._record.files]
-        files = [file._replace(path=by_name.get(Path(file.path).name, Path(file.path))) for file in files]
+        files = [PlannedFile(**file)._replace(path=Path(file["path"])) for file in self._record.files]
+        if self._fcs_folder is not None:
+            by_name = defaultdict(list)
+            for path in Path(self._fcs_folder).expanduser().rglob("*"):
+                by_name[path.name].append(path)
+            digests = {sample: iter(own) for sample, own in self._record.digests.items()}
+            files = [
+                file._replace(path=_moved(file.path, next(digests[file.sample]), by_name)) for file in files
+            ]
         return StudyPlan(tuple(files), self._record.sheet, self._record.var)
 
     @cached_property
     def _saved_labels(self) -> AnnData:
-        with h5py.File(self._folder.path / SUPERCELLS) as file:
+        with hdf5.reading(self._folder.path / SUPERCELLS) as file:
             palettes = {
                 key: anndata.io.read_elem(it) for key, it in file["uns"].items() if key.endswith("_colors")
             }
@@ -185,8 +202,17 @@ class Run:
         """The supercells if the user has them, who may have added labels; else only the saved labels."""
         return self.supercells if "supercells" in vars(self) else self._saved_labels
 
+    def _analysed(self, cells: AnnData) -> np.ndarray:
+        links = cells.obs[schema.SUPERCELL].array
+        return np.append(self._labels.obs_names.get_indexer(links.categories) >= 0, False)[links.codes]
+
     def _label_columns(self) -> list[str]:
-        others = [*self._record.sheet, schema.SUPERCELL_SIZE, fine_key(schema.CLUSTER)]
+        others = [
+            *self._record.sheet,
+            schema.SUPERCELL_SIZE,
+            fine_key(schema.CLUSTER),
+            number_key(schema.CLUSTER),
+        ]
         return list(self._labels.obs.columns.drop(others, errors="ignore"))
 
     def _chosen(self, samples: str | Sequence[str] | None) -> list[str]:
@@ -223,8 +249,20 @@ class Run:
         cells.obs["qc_reason"] = pd.Categorical.from_codes(files.array("qc_reason"), summary.reasons)
         cells.obs["qc_pass"] = np.asarray(cells.obs["qc_reason"].isna())
         with quiet():
-            tl.expand(self._labels, cells, [*self._label_columns(), *self._labels.obsm])
+            if self._analysed(cells).any():
+                tl.expand(self._labels, cells, [*self._label_columns(), *self._labels.obsm])
+            else:  # the sample has no cells in the parent
+                for name in self._label_columns():
+                    cells.obs[name] = self._labels.obs[name][:0].reindex(cells.obs_names)
+                for name, values in self._labels.obsm.items():
+                    cells.obsm[name] = np.full((cells.n_obs, values.shape[1]), np.nan, np.float32)
         return cells
+
+
+def _moved(old: Path, digest: str, by_name: dict[str, list[Path]]) -> Path:
+    """Find a file that has moved, perhaps from another system. Its content tells it from its namesakes."""
+    fits = by_name.get(PureWindowsPath(old).name) or [old]
+    return next((path for path in fits if len(fits) == 1 or file_digest(path) == digest), fits[0])
 
 
 def _joined(parts: list[AnnData], supercells: AnnData) -> AnnData:

@@ -7,16 +7,18 @@ from typing import Any, Literal
 
 import pandas as pd
 from anndata import AnnData
+from pandas.api.types import is_list_like
 
 from cytokit import get, io, tl
 from cytokit._core import provenance, schema, storage
-from cytokit._core.adapter import samples as sample_labels
+from cytokit._core.clusterings import fingerprint_of
 from cytokit._core.errors import InputError
-from cytokit._core.files import PathLike, write_csv
+from cytokit._core.files import PathLike, file_digest, write_csv
 from cytokit._core.layers import sharing_x
 from cytokit._core.log import logger, quiet
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._formats.names import NameSource, read_names
 from cytokit._formats.tables import Table
 from cytokit._study.batches import require_correctable
 from cytokit._study.design import choose_batch, condition_column
@@ -27,10 +29,11 @@ from cytokit._study.sheet import Study
 from cytokit.methods.gates import GateTree
 from cytokit.workflow import _populations as populations
 from cytokit.workflow._comparison import Comparison, plan_comparison, stack
-from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder, file_digest, key_of
+from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder, key_of
+from cytokit.workflow._loop import find_populations
 from cytokit.workflow._report import Report
 from cytokit.workflow._results import Run, StudyRecord
-from cytokit.workflow._sample import GATE_COUNTS, Outcome, Recipe, SampleFiles, quality_options
+from cytokit.workflow._sample import GATE_COUNTS, Recipe, SampleFiles, quality_options
 from cytokit.workflow._samples import join_samples, process_samples
 
 
@@ -56,6 +59,9 @@ def run(
     reference: AnnData | PathLike | None = None,
     reference_key: str = populations.CELL_TYPE,
     marker_map: Mapping[str, str | None] | None = None,
+    names: NameSource | None = None,
+    parent: str | Sequence[str] | None = None,
+    overwrite: bool = False,
     rng: Rng = 0,
     n_jobs: int | None = None,
     client: Any = None,
@@ -81,7 +87,8 @@ def run(
     quality_control
         Whether to leave out the events that `ck.pp.quality_control` marks, or a dict of its options.
     gates
-        Manual gates, or a file for `ck.io.read_gates`. Each of their layers is tested too.
+        Manual gates, or a file for `ck.io.read_gates`. They are tested too, and the cells are clustered
+        inside the gates that all the others share.
     gamma
         The number of cells in a supercell.
     batch
@@ -93,6 +100,15 @@ def run(
     reference, reference_key, marker_map
         For `ck.tl.transfer_labels`: a CITE-seq AnnData or h5ad file, its column of labels, and pairs of
         markers whose names do not show that they are the same.
+    names
+        Rename, merge or drop populations, in any form that `ck.tl.name_clusters` takes: by a cluster's number
+        or name, or by the name of a cell type. ``"drop"`` leaves cells out of every denominator. Start from
+        the ``names.csv`` that a run writes. Names that were made for other clusters are refused.
+    parent
+        Analyse only this gate, lineage, cell type or cluster, or several of them. Its cells are clustered
+        anew, and are the denominator.
+    overwrite
+        Also replace results in ``out`` that you have changed since the last run.
     rng
         The seed.
     n_jobs
@@ -105,7 +121,7 @@ def run(
     The finished run. ``out`` holds ``report.html``, ``supercells.h5ad``, ``quality.csv`` and ``counts.csv``,
     and with a design ``abundance.csv`` and ``states.csv``.
     """
-    folder, seed = RunFolder(out), resolve_seed(rng)
+    folder, seed = RunFolder(out, overwrite=overwrite, inputs=[names, panel]), resolve_seed(rng)
     folder.require_ours()
     for name, value, least in (
         ("gamma", gamma, 1),
@@ -126,20 +142,41 @@ def run(
         require_correctable(plan.samples, batch_key)
     reference = None if reference is None else populations.read_reference(reference, reference_key)
     labelling = populations.Labelling(
-        batch_key, batch_method, cluster_method, n_clusters, reference, dict(marker_map or {}), seed
+        batch_key, batch_method, cluster_method, n_clusters, reference, dict(marker_map or {}), None, seed
     )
     labelling.key([], plan.samples)
     preparation = choose_preparation(probe, spillover=spillover, cofactor=cofactor)
     gates = gates if gates is None or isinstance(gates, GateTree) else io.read_gates(gates)
+    given = None if names is None else read_names(names)
+    parents = list(map(str, [] if parent is None else parent if is_list_like(parent) else [parent]))
     recipe = Recipe(preparation, quality_options(quality_control), gates, float(gamma), seed)
     logger.info("study: %s samples, %s events", len(plan.n_events), f"{sum(plan.n_events.values()):,}")
 
     with folder.claimed(), use_cores(n_jobs):
         outcomes = process_samples(plan, recipe, folder.samples, client)
-        supercells, state = _supercells(folder, plan, outcomes, labelling)
+        results = {sample: SampleFiles(folder.samples, outcome.key) for sample, outcome in outcomes.items()}
+        before = (folder.manifest() or {}).get("supercells", {})
+        key = labelling.key([files.key for files in results.values()], plan.samples)
+        found = find_populations(
+            join_samples(plan, results),
+            labelling,
+            key,
+            folder.samples,
+            given,
+            parents,
+            before.get("clustering"),
+        )
+        supercells = found.supercells
+        state = {
+            "key": key_of(found.keys, given, plan.samples.to_csv()),
+            "clustering": fingerprint_of(supercells, schema.CLUSTER),
+        }
+        keep = [SUPERCELLS] if before == state and _is_intact(folder, SUPERCELLS) else []
+        if not keep:
+            populations.write_supercells(supercells, found.rows, results, folder.staging / SUPERCELLS)
         condition = comparison.condition if comparison else condition_column(plan.samples)
         peers = [key for key in (condition, batch_key) if key]
-        tables = _tables(supercells, comparison, peers)
+        tables = _tables(supercells, comparison, peers) | {"names": found.names}
         for name, table in tables.items():
             write_csv(table, folder.staging / f"{name}.csv")
         storage.save(StudyRecord.of(plan, preparation, outcomes, tables), folder.staging / STUDY)
@@ -148,37 +185,15 @@ def run(
         report.write(
             folder.staging / REPORT, gated=None if gates is None else _first_gated(plan, preparation, gates)
         )
-        keep = [] if (folder.staging / SUPERCELLS).exists() else [SUPERCELLS]
-        folder.publish(keep, {outcome.key for outcome in outcomes.values()}, supercells=state)
+        cached = {key for outcome in outcomes.values() for key in (outcome.key, outcome.cleaning)}
+        folder.publish(keep, cached | set(found.keys), supercells=state)
     logger.info("run: the report is %s", Path(out, REPORT))
     return Run(folder.path)
 
 
-def _supercells(
-    folder: RunFolder, plan: StudyPlan, outcomes: dict[str, Outcome], labelling: populations.Labelling
-) -> tuple[AnnData, dict[str, Any]]:
-    """Make or reuse the supercells, stage their file if it changes, and say what they rest on."""
-    results = {sample: SampleFiles(folder.samples, outcome.key) for sample, outcome in outcomes.items()}
-    sheet, path = plan.samples, folder.path / SUPERCELLS
-    state = {
-        "labels": labelling.key([files.key for files in results.values()], sheet),
-        "sheet": key_of(sheet.to_csv()),
-        "columns": list(sheet.columns),
-    }
-    before = (folder.manifest() or {}).get("supercells", {})
-    if before.get("labels") == state["labels"] and path.exists() and file_digest(path) == before["digest"]:
-        logger.info("populations: kept from an earlier run")
-        supercells = populations.read_supercells(path)
-        if before["sheet"] == state["sheet"]:
-            return supercells, before
-        rows = sheet.index.get_indexer(sample_labels(supercells).categories)[sample_labels(supercells).codes]
-        columns = pd.DataFrame({name: sheet[name].array.take(rows) for name in sheet}, supercells.obs_names)
-        supercells.obs = supercells.obs.drop(columns=before["columns"]).join(columns)
-    else:
-        supercells = join_samples(plan, results)
-        labelling.apply(supercells)
-    populations.write_supercells(supercells, results, folder.staging / SUPERCELLS)
-    return supercells, state | {"digest": file_digest(folder.staging / SUPERCELLS)}
+def _is_intact(folder: RunFolder, name: str) -> bool:
+    path = folder.path / name
+    return path.is_file() and file_digest(path) == (folder.manifest() or {}).get("results", {}).get(name)
 
 
 def _first_gated(plan: StudyPlan, preparation: Preparation, gates: GateTree) -> AnnData:

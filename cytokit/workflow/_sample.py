@@ -13,11 +13,13 @@ from anndata import AnnData
 from cytokit import get, pp, tl
 from cytokit._core import layers, provenance, schema, storage
 from cytokit._core.errors import InputError, missing
-from cytokit._core.files import replacing
+from cytokit._core.files import WriteError, file_digest, replacing
+from cytokit._core.log import collecting, recall
 from cytokit._study.plan import StudyPlan
 from cytokit._study.preparation import Preparation, prepare
+from cytokit._study.records import FILES
 from cytokit.methods.gates import GateTree
-from cytokit.workflow._folder import file_digest, key_of
+from cytokit.workflow._folder import key_of
 
 GATE_COUNTS = "gate_counts"
 _QUALITY_OPTIONS = "filters", "force", "viability", "cutoffs", "flowcut"
@@ -36,12 +38,21 @@ class Recipe:
     gamma: float
     seed: int
 
-    def key(self, plan: StudyPlan, digests: list[str]) -> str:
-        """Name a sample's result by all that it depends on, which is not its files' names or dates."""
+    def keys(self, plan: StudyPlan, digests: list[str]) -> tuple[str, str]:
+        """Name a sample's cleaning and its result by all that they depend on, which is no file's date."""
         files = [file._asdict() | {"path": digest} for file, digest in zip(plan.files, digests, strict=True)]
-        gates = self.gates and self.gates.to_json()
-        recipe = vars(self.preparation) | {"reason": ""}, self.quality_control, gates, self.gamma, self.seed
-        return key_of(recipe, files, plan.var.to_csv(), plan.table.to_csv())
+        preparation = vars(self.preparation) | {"reason": ""}
+        cleaning = key_of(preparation, self.quality_control, files, plan.var.to_csv(), plan.table.to_csv())
+        return cleaning, key_of(cleaning, self.gates and self.gates.to_json(), self.gamma, self.seed)
+
+
+@dataclass
+class Cleaning(storage.Storable):
+    """What quality control found in a sample."""
+
+    reasons: pd.Categorical
+    uns: dict[str, Any]
+    warnings: list[str]
 
 
 @dataclass
@@ -52,6 +63,7 @@ class SampleSummary(storage.Storable):
     var: pd.DataFrame
     uns: dict[str, Any]
     reasons: list[str]
+    warnings: list[str]
 
 
 class SampleFiles(NamedTuple):
@@ -76,12 +88,12 @@ class SampleFiles(NamedTuple):
 
     def layer_names(self) -> list[str]:
         """List the supercells' layers."""
-        with np.load(self.arrays) as arrays:
+        with storage.open_arrays(self.arrays) as arrays:
             return [name for name in arrays if name not in _MARKS]
 
     def array(self, name: str) -> np.ndarray:
         """Read one of the arrays."""
-        with np.load(self.arrays) as arrays:
+        with storage.open_arrays(self.arrays) as arrays:
             return arrays[name]
 
 
@@ -90,6 +102,7 @@ class Outcome(NamedTuple):
 
     digests: list[str]
     key: str = ""
+    cleaning: str = ""
     problem: str = ""
     reused: bool = False
 
@@ -100,16 +113,18 @@ def process_sample(recipe: Recipe, folder: Path, sample: str, plan: StudyPlan) -
         digests = [file_digest(file.path) for file in plan.files]
     except OSError as error:
         return Outcome([], problem=f"{error.filename} cannot be read: {error.strerror}.")
-    files = SampleFiles(folder, recipe.key(plan, digests))
-    if files.exist():
-        return Outcome(digests, files.key, reused=True)
+    cleaning, key = recipe.keys(plan, digests)
+    if (files := SampleFiles(folder, key)).exist():
+        return Outcome(digests, key, cleaning, reused=True)
     try:
-        with layers.sharing_x():
-            cells = clean_cells(plan, recipe.preparation, recipe.quality_control)
-            _write(files, cells, _condense(cells, recipe))
+        with layers.sharing_x(), collecting() as warnings:
+            cells, reasons = _cleaned_once(plan, recipe, folder / f"{cleaning}.cleaning.npz")
+            _write(files, cells, reasons, _condense(cells, reasons.isna(), recipe), warnings)
+    except WriteError:  # no fault of the sample
+        raise
     except InputError as error:
         return Outcome(digests, problem=f"{plan.files[0].path}: {error}")
-    return Outcome(digests, files.key)
+    return Outcome(digests, key, cleaning)
 
 
 def quality_options(choice: bool | Mapping[str, Any]) -> dict[str, Any]:
@@ -121,43 +136,62 @@ def quality_options(choice: bool | Mapping[str, Any]) -> dict[str, Any]:
     return dict(choice)
 
 
-def clean_cells(plan: StudyPlan, preparation: Preparation, quality_control: dict[str, Any]) -> AnnData:
-    """Read, compensate and transform one sample, and mark its bad events."""
+def read_prepared(plan: StudyPlan, preparation: Preparation) -> AnnData:
+    """Read, compensate and transform one sample."""
     cells = plan.read(named=False)
     if cells.n_obs == 0:
         raise InputError("The file has no events.")
     prepare(cells, preparation)
-    pp.quality_control(cells, **quality_control)
     return cells
 
 
-def _condense(cells: AnnData, recipe: Recipe) -> AnnData:
+def clean_cells(plan: StudyPlan, preparation: Preparation, quality_control: dict[str, Any]) -> AnnData:
+    """Do as `read_prepared`, and mark the bad events."""
+    pp.quality_control(cells := read_prepared(plan, preparation), **quality_control)
+    return cells
+
+
+def _cleaned_once(plan: StudyPlan, recipe: Recipe, path: Path) -> tuple[AnnData, pd.Categorical]:
+    """Give a sample's cells and why each is removed, from an earlier run if that cleaned them alike."""
+    if is_zipfile(path):
+        cells, found = read_prepared(plan, recipe.preparation), storage.load(path)
+        cells.uns[schema.UNS] = found.uns | {FILES: provenance.stored(cells, FILES)}
+        recall(found.warnings)
+        return cells, found.reasons
+    with collecting() as warnings:
+        cells = clean_cells(plan, recipe.preparation, recipe.quality_control)
+    recall(warnings)
+    reasons = cells.obs["qc_reason"].array
+    storage.save(Cleaning(reasons, _for_supercells(cells), warnings), path, compress=False)
+    for name in [name for name in cells.obs if name.startswith(("qc_", "flowcut_"))]:
+        del cells.obs[name]
+    return cells, reasons
+
+
+def _condense(cells: AnnData, passed: np.ndarray, recipe: Recipe) -> AnnData:
     if recipe.gates is not None:
         tl.gate(cells, recipe.gates)
         provenance.store(cells, GATE_COUNTS, get.gate_counts(cells))
-    gate_layers = [name for name in cells.obs if name.startswith(schema.GATE_LAYER)]
-    marks = {
-        name: cells.obs.pop(name).array for name in list(cells.obs) if name.startswith(("qc_", "flowcut_"))
-    }
-    if not (passed := np.asarray(marks["qc_pass"])).any():
+    if not passed.any():
         raise InputError("None of its events passes quality control.")
     # Supercells that lie within gates keep the gates' counts and means exact.
-    supercells = tl.supercells(
-        cells, gamma=recipe.gamma, within=gate_layers, mask_obs=passed, rng=recipe.seed
-    )
-    cells.obs["qc_reason"] = marks["qc_reason"]
-    return supercells
+    gate_layers = [name for name in cells.obs if name.startswith(schema.GATE_LAYER)]
+    return tl.supercells(cells, gamma=recipe.gamma, within=gate_layers, mask_obs=passed, rng=recipe.seed)
 
 
-def _write(files: SampleFiles, cells: AnnData, supercells: AnnData) -> None:
+def _for_supercells(adata: AnnData) -> dict[str, Any]:
+    return {name: value for name, value in adata.uns[schema.UNS].items() if name not in _CELLS_ONLY}
+
+
+def _write(
+    files: SampleFiles, cells: AnnData, reasons: pd.Categorical, supercells: AnnData, warnings: list[str]
+) -> None:
     arrays: dict[str, Any] = {name: supercells.layers[name] for name in layers.layer_names(supercells)}
+    obs = supercells.obs.drop(columns=schema.SAMPLE).reset_index(drop=True)
     summary = SampleSummary(
-        supercells.obs.drop(columns=schema.SAMPLE).reset_index(drop=True),
-        supercells.var,
-        {name: value for name, value in supercells.uns[schema.UNS].items() if name not in _CELLS_ONLY},
-        list(cells.obs["qc_reason"].cat.categories),
+        obs, supercells.var, _for_supercells(supercells), list(reasons.categories), warnings
     )
-    arrays |= {name: cells.obs[name].cat.codes.to_numpy() for name in _MARKS}
+    arrays |= {schema.SUPERCELL: cells.obs[schema.SUPERCELL].array.codes, "qc_reason": reasons.codes}
     with replacing(files.arrays) as temporary:
         np.savez(temporary, **arrays)
     storage.save(summary, files.summary, compress=False)

@@ -17,7 +17,7 @@ from cytokit import pp
 from cytokit._core import provenance, schema, storage
 from cytokit._core.errors import InputError
 from cytokit._core.files import replacing
-from cytokit._core.log import logger, progress
+from cytokit._core.log import logger, progress, recall
 from cytokit._core.parallel import map_samples
 from cytokit._study.plan import StudyPlan
 from cytokit._study.records import FILES
@@ -40,9 +40,9 @@ def process_samples(plan: StudyPlan, recipe: Recipe, folder: Path, client: Any) 
     outcomes = {}
     for sample, own in plans.items():
         if digests := known.get(stamps[sample]):
-            files = SampleFiles(folder, recipe.key(own, digests))
-            if files.exist():
-                outcomes[sample] = Outcome(digests, files.key, reused=True)
+            cleaning, key = recipe.keys(own, digests)
+            if SampleFiles(folder, key).exist():
+                outcomes[sample] = Outcome(digests, key, cleaning, reused=True)
 
     work = {sample: own for sample, own in plans.items() if sample not in outcomes}
     outcomes |= map_samples(
@@ -87,6 +87,7 @@ def join_samples(plan: StudyPlan, results: Mapping[str, SampleFiles]) -> AnnData
     summaries = [
         storage.load(files.summary) for files in progress(results.values(), "Joining", unit="sample")
     ]
+    recall(warning for summary in summaries for warning in summary.warnings)
     counts = [len(summary.obs) for summary in summaries]
     obs = pd.DataFrame(index=supercell_names(dict(zip(results, counts, strict=True)), packed=True))
     obs[schema.SAMPLE] = pd.Categorical(list(results), list(results)).repeat(counts)
@@ -97,7 +98,7 @@ def join_samples(plan: StudyPlan, results: Mapping[str, SampleFiles]) -> AnnData
 
     first = summaries[0]
     scale = next(name for name in next(iter(results.values())).layer_names() if name in schema.SCALES)
-    values = join_layer(results, scale, (len(obs), len(plan.var)))
+    values = join_layer(results, scale)
     supercells = AnnData(values, obs, first.var, {schema.UNS: first.uns}, layers={scale: values})
     for name in {FILES, GATE_COUNTS} & first.uns.keys():
         table = pd.concat([summary.uns[name] for summary in summaries], ignore_index=True)
@@ -106,11 +107,12 @@ def join_samples(plan: StudyPlan, results: Mapping[str, SampleFiles]) -> AnnData
     return supercells
 
 
-def join_layer(results: Mapping[str, SampleFiles], layer: str, shape: tuple[int, int]) -> np.ndarray:
-    """Read one layer of every sample's supercells straight into its place."""
-    values, start = np.empty(shape, np.float32), 0
-    for files in results.values():
-        part = files.array(layer)
+def join_layer(results: Mapping[str, SampleFiles], layer: str) -> np.ndarray:
+    """Read one layer of every sample's supercells."""
+    parts = [files.array(layer) for files in results.values()]
+    values, start = np.empty((sum(map(len, parts)), parts[0].shape[1]), np.float32), 0
+    while parts:  # letting go of each part as it is placed, so that the layer is never held twice
+        part = parts.pop(0)
         values[start : start + len(part)] = part
         start += len(part)
     return values

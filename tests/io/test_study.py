@@ -85,7 +85,9 @@ def test_one_message_lists_every_mismatch(folder):
         ["s1", "s2", "s10", "short", "long", "other", "bad", "gone", "s1", ""], "aabcdefghi", strict=True
     )
     with pytest.raises(ck.InputError) as caught:
-        ck.io.read_study(save(folder, "file,sample,cluster\n" + "".join(f"{f},{s},1\n" for f, s in rows)))
+        ck.io.read_study(
+            save(folder, "file,sample,cluster,donor\n" + "".join(f"{f},{s},1,{f}\n" for f, s in rows))
+        )
     lines = str(caught.value).splitlines()
     for words in [
         ("short.fcs", "no 'APC-A', 'Time'"),

@@ -204,6 +204,7 @@ def test_info_writes_a_panel_that_changes_nothing(shared, tmp_path, capsys):
     plain, again = prepared(study), prepared(study, panel=panel)
     np.testing.assert_array_equal(plain.X, again.X)
     pd.testing.assert_frame_equal(*(ck.get.channels(it).drop(columns="reason") for it in (plain, again)))
+    panel.write_text("edited")
     assert main(["info", str(study), "--write-panel", str(panel)]) == 2
 
 

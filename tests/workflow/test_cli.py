@@ -35,6 +35,8 @@ def test_qc_writes_the_good_events_as_they_were_read(study, tmp_path):
         (["--gamma", "0"], "--gamma"),
         (["--seed", "-1"], "seed"),
         (["--n-clusters", "0"], "--n-clusters"),
+        (["--n-clusters", "201"], "at most 200"),
+        (["--names", "nowhere.csv"], "nowhere.csv"),
     ],
 )
 def test_a_mistake_gets_a_message_before_any_work(study, tmp_path, capsys, options, hint):

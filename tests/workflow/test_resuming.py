@@ -25,7 +25,7 @@ def work(monkeypatch):
     monkeypatch.setattr(
         _sample, "clean_cells", lambda plan, *more: done.extend(plan.n_events) or clean(plan, *more)
     )
-    monkeypatch.setattr(Labelling, "apply", lambda *arguments: done.append("labels") or label(*arguments))
+    monkeypatch.setattr(Labelling, "apply", lambda *args, mask: done.append("labels") or label(*args, mask))
     return lambda: {done.pop() for _ in range(len(done))}
 
 
@@ -53,7 +53,21 @@ def test_only_what_changed_is_redone(run, work, study, tmp_path):
     changed.write_bytes(content[:-400] + content[-472:-400] + content[-328:])
     os.utime(changed, ns=(before.st_atime_ns, before.st_mtime_ns))
     run(n_clusters=5)
-    assert work() == {"D02", "labels"} and len(list((tmp_path / "out/samples").glob("*.npz"))) == 2 * 8
+    assert work() == {"D02", "labels"} and len(list((tmp_path / "out/samples").glob("*.npz"))) == 3 * 8 + 1
+
+
+def test_names_redo_no_labels_and_other_options_no_cleaning(run, work):
+    run()
+    work()
+    run(names={0: "A", 1: "A", 2: "drop"})
+    assert work() == set()
+    gates = ck.methods.gates.GateTree()
+    gates.add("T", ck.methods.gates.Range("CD3", 3, None))
+    changed = run(gamma=30, rng=1, gates=gates)
+    assert work() == {"labels"}
+    fresh = run(gamma=30, rng=1, gates=gates, out=changed.report.parent.with_name("fresh"))
+    pd.testing.assert_frame_equal(changed.quality, fresh.quality)
+    pd.testing.assert_frame_equal(changed.states, fresh.states)
 
 
 def test_an_unreadable_file_costs_no_other_work_and_gives_no_result(run, work, study, tmp_path):

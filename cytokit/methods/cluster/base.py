@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, fields
+from math import inf
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,6 +30,8 @@ class Clusterer(Method):
     #: How it copes with many cells, and how it was checked: phrases for the table of methods.
     scaling: ClassVar[str] = ""
     verified: ClassVar[str] = ""
+    #: The most clusters that can be asked of it.
+    most_clusters: ClassVar[float] = inf
 
     random_state: int | None = None
 

@@ -48,6 +48,7 @@ class Quorum(Clusterer):
     """
 
     name = "quorum"
+    most_clusters = MAX_CLUSTERS
     scaling = "Learns from 30,000 cells, favouring rare ones; the rest go to the nearest fine cluster"
     verified = "Our own method: manual gates, and simulations with outliers and rare populations"
 
