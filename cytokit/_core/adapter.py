@@ -101,7 +101,7 @@ def channel_roles(adata: AnnData) -> np.ndarray:
     """
     if schema.ROLE in adata.var:
         return adata.var[schema.ROLE].to_numpy(str)
-    if any(name in adata.layers for stage in schema.STAGES[:2] for name in stage):
+    if any(name in adata.layers for name in schema.LINEAR):
         return np.array([channel.role for channel in _by_name(adata)])
     return np.full(adata.n_vars, "marker")
 

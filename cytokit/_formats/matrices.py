@@ -11,6 +11,7 @@ from cytokit._core.errors import InputError, listing
 from cytokit._formats.fcs.dataset import FCS_SUFFIXES, open_dataset
 from cytokit._formats.fcs.spillover import parse_spillover
 from cytokit._formats.tables import Table, is_number, read_table, require_numbers, simplify
+from cytokit._vocabulary.isotopes import isotope
 
 
 def read_spillover(path: Table) -> pd.DataFrame:
@@ -31,6 +32,12 @@ def read_spillover(path: Table) -> pd.DataFrame:
         return _from_fcs(Path(path).expanduser())
     matrix = read_labelled_numbers(path, "spillover matrix")
     name, detectors = matrix.attrs.pop("source"), list(matrix.columns)
+    if set(matrix.index) < set(detectors) and matrix.index.is_unique and all(map(isotope, detectors)):
+        # CATALYST gives no rows to the channels that only receive spill.
+        own = pd.DataFrame(
+            np.eye(len(detectors)) * matrix.loc[matrix.index[0], matrix.index[0]], detectors, detectors
+        )
+        matrix = pd.concat([matrix, own.drop(matrix.index)])
     if len(matrix) != len(detectors):
         raise InputError(f"{name} must be square, but has {len(matrix)} rows and {len(detectors)} detectors.")
     dyes = list(matrix.index)

@@ -129,6 +129,8 @@ class AxisReader:
         match layer, self._steps.get("compensate"):
             case schema.RAW, _:
                 return from_raw
+            case schema.COMPENSATED, {"method": "nnls"}:  # no matrix gives these values from the raw ones
+                return in_layer
             case schema.COMPENSATED, {"layer": schema.RAW, "given": []} if any(self.records.values()):
                 return replace(from_raw, compensation="file")
             case schema.COMPENSATED, {"layer": schema.RAW, "given": [{"sample": ""}]}:

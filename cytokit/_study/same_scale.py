@@ -73,7 +73,7 @@ def select_scaled(adata: AnnData, *, layer: str | None, markers: Markers, mask_o
     """Pick the cells for a step that measures distances, which needs one scale and not a linear one."""
     mend_joined(adata)
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
-    if layer is None and (current := layers.current_layer(adata)) in (schema.RAW, schema.COMPENSATED):
+    if layer is None and (current := layers.current_layer(adata)) in schema.LINEAR:
         stains = np.isin(adapter.marker_columns(adata, cells.markers), intensity_columns(adata))
         if stains.any() and looks_linear(spread_of_cells(cells.values, 4096)[:, stains]):
             raise InputError(

@@ -157,7 +157,7 @@ def channel_scales(adata: AnnData, layer: str | None = None) -> dict[str, Scale]
     name = scale_layer(adata, layer)
     if name is None and not layers.layer_names(adata):  # supercells may have no layers
         name = next((kind for kind in SCALES if any(c.startswith(f"{kind}_") for c in adata.var)), None)
-    if name in (schema.RAW, schema.COMPENSATED):
+    if name in schema.LINEAR:
         return {}
     kind = SCALES.get(name or "")
     columns = [f"{name}_{field.name}" for field in fields(kind)] if kind else []

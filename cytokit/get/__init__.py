@@ -1,5 +1,6 @@
 """Tables drawn from an AnnData, among them the numbers behind each plot."""
 
+from cytokit._study.positivity import marker_calls
 from cytokit._study.quality import event_filters, quality_summary
 from cytokit.get._acquisition import files, keywords, linear, spillover
 from cytokit.get._channels import channels
@@ -44,6 +45,7 @@ __all__ = [
     "keywords",
     "label_model",
     "linear",
+    "marker_calls",
     "marker_densities",
     "marker_matches",
     "marker_quantiles",

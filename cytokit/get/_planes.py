@@ -217,7 +217,7 @@ class Planes:
         return display.with_ends(axis, clouds, np.concatenate([[], *corners]))
 
     def _scale(self, subject: Subject, axis: Axis, values: np.ndarray) -> Scale | None:
-        if isinstance(subject, Ratio) or axis.layer not in (None, WORKING, schema.RAW, schema.COMPENSATED):
+        if isinstance(subject, Ratio) or axis.layer not in (None, WORKING, *schema.LINEAR):
             return None
         if isinstance(subject, int):
             var, matrix = self.adata.var, self.reader.layer(axis.layer)

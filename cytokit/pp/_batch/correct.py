@@ -177,7 +177,7 @@ def _read(
     source = layers.input_layer(adata, schema.CORRECTED, layer)
     cells = adapter.select(adata, layer=source, markers=markers, mask_obs=mask_obs, roles=schema.MARKER_ROLES)
     layout = read_layout(adata, cells, batch_key, estimator, keys)
-    if layer is None and source in (schema.RAW, schema.COMPENSATED):
+    if layer is None and source in schema.LINEAR:
         logger.warning("layers[%r] is being corrected. If it is linear, run ck.pp.arcsinh first.", source)
     if len(layout.batches.categories) < 2 and not estimator.is_fitted:
         raise InputError(

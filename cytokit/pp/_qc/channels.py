@@ -37,7 +37,7 @@ Names: TypeAlias = dict[int, str]
 
 def linear_layer(adata: AnnData) -> str | None:
     """Name the latest layer from before the transform, if there is one."""
-    return next((name for name in (schema.COMPENSATED, schema.RAW) if name in adata.layers), None)
+    return next((name for name in reversed(schema.LINEAR) if name in adata.layers), None)
 
 
 def find_channels(adata: AnnData, viability: str | None) -> Channels:
