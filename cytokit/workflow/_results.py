@@ -171,7 +171,7 @@ class Run:
                 cells = cells if keep_removed else cells[self._analysed(cells)]
                 with quiet():
                     channels = [*self._label_columns(), *["qc_pass"] * keep_removed]
-                    key = write_events(cells, target, layer=schema.RAW, obs=channels, overwrite=overwrite)
+                    key = write_events(cells, target, layer=schema.RAW, obs=channels)
             write_csv(key, out / "key.csv", overwrite=overwrite)
         logger.info("export_fcs: %s files and key.csv in %s", len(targets), folder)
         return key
