@@ -124,7 +124,7 @@ def test_zero_events(read, header, caplog):
     ("keywords", "cause"),
     [
         ({"$TOT": 10**12, "$ENDDATA": 2 * 10**13}, "cut short"),
-        ({"$TOT": 21}, "cut short"),
+        ({"$TOT": 21, "$ENDDATA": END + 20}, "cut short"),
         ({"$TOT": -3}, "number of events"),
         ({"$PAR": 10**9}, "1,000,000,000 channels"),
         ({"$DATATYPE": "I", "$P2B": 10**9}, "FITC-A.*width"),

@@ -9,12 +9,10 @@ import numpy as np
 
 from cytokit._core.errors import InputError
 from cytokit._formats.fcs.events import Layout, decode, parse_layout
+from cytokit._formats.fcs.locate import HEADER_BYTES, Segments, locate_events
 from cytokit._formats.fcs.text import integer, parse_text
 
 FCS_SUFFIXES = (".fcs", ".lmd")
-HEADER_BYTES = 58
-#: The largest offset that fits the HEADER. Some writers put it there for any larger one.
-HEADER_LIMIT = 99_999_999
 
 
 @dataclass(frozen=True)
@@ -96,9 +94,14 @@ def _open(file: BinaryIO, path: Path, index: int) -> DataSet:
     keywords = text.keywords
     channels, markers = channel_names(keywords)
     layout = parse_layout(keywords, channels)
-    begin, n_bytes, n_events = _locate_events(text, layout, size - text.base)
-    if layout.event_bytes and (spare := n_bytes // layout.event_bytes - n_events) > 1:
-        notes.append(f"has room for {spare:,} events more than the {n_events:,} that $TOT declares")
+
+    def read(offset: int, length: int) -> bytes:
+        file.seek(text.base + offset)
+        return file.read(length)
+
+    segments = Segments(read, size - text.base, text.span, text.header_data)
+    begin, n_bytes, n_events, doubts = locate_events(segments, keywords, layout)
+    notes += doubts
     begin += text.base
     return DataSet(
         path, keywords, channels, markers, n_events, len(texts), tuple(notes), layout, begin, n_bytes
@@ -139,41 +142,3 @@ def _read_text(file: BinaryIO, base: int, size: int) -> _Text:
         if file.read(1) == segment[:1]:
             keywords = parse_text(segment[:1] + file.read(extra_end - extra_begin)) | keywords
     return _Text(base, keywords, range(begin, end + 1), (data_begin, data_end))
-
-
-def _locate_events(text: _Text, layout: Layout, size: int) -> tuple[int, int, int]:
-    """Find DATA's start, bytes and events. HEADER and TEXT both give offsets, and either may be wrong."""
-    keywords, width = text.keywords, layout.event_bytes
-    in_text = integer(keywords.get("$BEGINDATA")) or 0, integer(keywords.get("$ENDDATA")) or 0
-    spans = [
-        (begin, end - begin + 1 if begin < end != HEADER_LIMIT else 0)
-        for begin, end in (text.header_data, in_text)
-        if begin >= HEADER_BYTES and begin not in text.span[:-1]
-    ]
-    spans.sort(key=lambda span: span[0] == HEADER_LIMIT)
-    n_events = integer(keywords.get("$TOT"))
-    if n_events is None and ("$TOT" in keywords or not width or not any(length for _, length in spans)):
-        raise InputError(f"$TOT, the number of events, is {keywords.get('$TOT', 'missing')!r}")
-    if not n_events:  # optional in FCS 2.0, and left at 0 by an interrupted export
-        length = next((length for _, length in spans if length > 1), 0)
-        n_events = length // width if width else 0
-    if not n_events:
-        return 0, 0, 0
-
-    needed = n_events * width or 2 * n_events * len(layout.fields) - 1
-    if not spans and size - text.span.stop in (needed, needed + 8):  # 8 bytes of checksum may follow
-        spans = [(text.span.stop, needed)]
-    if not spans:
-        raise InputError(f"neither HEADER nor TEXT says where its {n_events:,} events are")
-    # An exact length beats a longer one, which beats none at all; HEADER wins a tie.
-    begin, length = min(spans, key=lambda span: (span[1] != needed, span[1] < needed - 1, span[1] > 0))
-    present = max(0, size - begin if length in (0, needed - 1) else min(length, size - begin))
-    if present < needed:
-        packed = any(field.bits % 8 for field in layout.fields) and present >= length
-        raise InputError(
-            "its values are packed in fractions of bytes. Export it again as FCS 3"
-            if packed
-            else f"DATA is cut short: {n_events:,} events need {needed:,} bytes, but {present:,} are there. "
-            "Copy or export the file again"
-        )
-    return begin, present if length or not width else needed, n_events

@@ -75,9 +75,8 @@ def decode(stored: np.ndarray, layout: Layout, out: np.ndarray) -> None:
             out.reshape(-1)[:] = _numbers(stored.reshape(-1, 4), fields[0], order)
             columns = {at: out[:, at] for at, field in enumerate(fields) if field.factor != 1}
         elif layout.event_bytes:
-            edges = np.cumsum([field.n_bytes for field in fields[:-1]], dtype=int)
-            parts = np.split(stored.reshape(len(out), -1), edges, axis=1)
-            columns = {at: _numbers(part, fields[at], order) for at, part in enumerate(parts)}
+            pairs = enumerate(zip(stored_values(stored, layout), fields, strict=True))
+            columns = {at: values & field.mask if field.mask else values for at, (values, field) in pairs}
         else:
             words = stored.tobytes().replace(b",", b" ").split()[: out.size]
             if len(words) < out.size:
@@ -85,6 +84,16 @@ def decode(stored: np.ndarray, layout: Layout, out: np.ndarray) -> None:
             columns = dict(enumerate(_from_text(np.array(words, object)).reshape(out.shape).T))
         for at, column in columns.items():
             out[:, at] = _scale(column, fields[at])
+
+
+def stored_values(stored: np.ndarray, layout: Layout) -> list[np.ndarray]:
+    """Split events of a fixed width into each channel's numbers, unmasked and unscaled."""
+    fields, order = layout.fields, layout.byte_order
+    if layout.is_float32:
+        return list(_numbers(stored.reshape(-1, 4), fields[0], order).reshape(-1, len(fields)).T)
+    edges = np.cumsum([field.n_bytes for field in fields[:-1]], dtype=int)
+    parts = np.split(stored.reshape(-1, layout.event_bytes), edges, axis=1)
+    return [_numbers(part, field, order) for part, field in zip(parts, fields, strict=True)]
 
 
 @lru_cache(maxsize=4096)
@@ -131,8 +140,7 @@ def _numbers(stored: np.ndarray, field: Field, byte_order: str) -> np.ndarray:
     order = _BYTE_ORDERS.get(byte_order, "<")
     if spare := 2 ** (size - 1).bit_length() - size:
         stored = np.pad(stored, [(0, 0), (0, spare) if order == "<" else (spare, 0)])
-    values = stored.view(f"{order}{'u' if field.datatype == 'I' else 'f'}{size + spare}")[:, 0]
-    return values & field.mask if field.mask else values
+    return stored.view(f"{order}{'u' if field.datatype == 'I' else 'f'}{size + spare}")[:, 0]
 
 
 def _from_text(words: np.ndarray) -> np.ndarray:

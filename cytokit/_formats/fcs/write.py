@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from cytokit._formats.fcs.dataset import HEADER_BYTES, HEADER_LIMIT
+from cytokit._formats.fcs.locate import HEADER_BYTES, HEADER_LIMIT
 from cytokit._formats.fcs.text import format_text
 
 _UNKNOWN = "?" * 20
