@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from cytokit._vocabulary.lists import entries
+from cytokit._vocabulary.lists import entries, is_listed
 
 
 def columns_for(purpose: Literal["subject", "condition", "batch"], headings: Iterable[object]) -> list[str]:
@@ -26,6 +26,11 @@ def hint(heading: str) -> Literal["labels", "quantity", None]:
         if word in labels or word in _list("quantities"):
             return "labels" if word in labels else "quantity"
     return None
+
+
+def is_control(level: str) -> bool:
+    """Tell whether a group's name says that the others are compared with it."""
+    return is_listed(level, "columns.controls")
 
 
 def _list(*names: str) -> list[str]:

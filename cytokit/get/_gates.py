@@ -6,6 +6,8 @@ from anndata import AnnData
 
 from cytokit._core import adapter, provenance
 from cytokit._core.errors import InputError
+from cytokit._study.makeup import MEMBERS, pattern_bytes, pieces
+from cytokit._study.populations import gate_members as members
 from cytokit.methods.gates import GateTree
 from cytokit.methods.gates.logic import Name
 from cytokit.methods.gates.membership import tally, unpack
@@ -48,7 +50,8 @@ def gate_mask(adata: AnnData, population: Name, *, key: str = "gate") -> pd.Seri
 
     Returns
     -------
-    True or False for each cell, for ``mask_obs=`` or ``adata[mask]``.
+    True or False for each cell, for ``mask_obs=`` or ``adata[mask]``. A supercell goes with the
+    commonest of its cells; ``parent=`` counts exactly.
     """
     tree = gates(adata, key=key)
     path = tree.find(population)
@@ -62,7 +65,7 @@ def gate_counts(adata: AnnData, *, key: str = "gate") -> pd.DataFrame:
     Parameters
     ----------
     adata
-        Cells after ``ck.tl.gate``, or any subset of them.
+        Cells after ``ck.tl.gate``, their supercells, or any subset of either.
     key
         The ``key_added`` of ``ck.tl.gate``.
 
@@ -73,7 +76,11 @@ def gate_counts(adata: AnnData, *, key: str = "gate") -> pd.DataFrame:
     ``path``. A sample has no row for a population that it has no gate for.
     """
     tree, samples = gates(adata, key=key), adapter.samples(adata)
-    totals = tally(members(adata, tree, key), samples.codes, len(samples.categories), adapter.weights(adata))
+    cells, packed = pieces(adata, [key + MEMBERS]), members(adata, tree, key)
+    if cells.kinds is not None:
+        patterns = cells.labels(key + MEMBERS)
+        packed = pattern_bytes(patterns.categories)[patterns.codes]
+    totals = tally(packed, samples.codes[cells.rows], len(samples.categories), cells.weights)
     labels, rows = tree.labels, []
     for sample, row in zip(samples.categories, totals, strict=True):
         count = dict(zip([(), *labels], row, strict=False))
@@ -95,13 +102,3 @@ def gate_counts(adata: AnnData, *, key: str = "gate") -> pd.DataFrame:
     for share in shares:
         table[share] = 100 * table["count"] / table[share]
     return table.astype({"count": np.int64}) if (table["count"] % 1 == 0).all() else table
-
-
-def members(adata: AnnData, tree: GateTree, key: str) -> np.ndarray:
-    """Give each cell's bits: the first says that it was gated at all, the others follow ``tree.paths``."""
-    packed = adata.obsm.get(f"{key}_members")
-    if packed is None or packed.shape[1] != len(tree) // 8 + 1 or packed.dtype != np.uint8:
-        raise InputError(
-            f"obsm['{key}_members'] does not hold these gates' cells. Run ck.tl.gate on this object."
-        )
-    return np.asarray(packed)

@@ -1,26 +1,24 @@
 """Tests between groups of samples: of how large each population is, and of its markers."""
 
 from dataclasses import asdict
-from math import prod
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, colours, provenance, schema
+from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
-from cytokit._core.errors import listing, missing
+from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger, progress
 from cytokit._study.design import plan_test, uncorrected_layer
 from cytokit._study.same_scale import mend_joined
-from cytokit._study.tally import Parent, tally
-from cytokit.methods.stats import Design, Limma, Propeller, benjamini_hochberg, cautions
+from cytokit._study.tally import Parent, ShareOf, Tally, tally
+from cytokit._study.totals import numbers_of_cells
+from cytokit.methods.stats import Limma, Propeller
+from cytokit.methods.stats.abundance import test_by_denominator
 from cytokit.methods.stats.contrast import Contrast
-from cytokit.methods.stats.limma import STATISTICS, Tests
-
-#: From the widest to the narrowest: each fixes one more axis of contrasts x populations x markers.
-FDR_FAMILIES = ("all", "contrast", "population")
+from cytokit.tl._test_tables import FDR_FAMILIES, record_tests, results_table
 
 
 def differential_abundance(
@@ -32,6 +30,8 @@ def differential_abundance(
     block: str | None = None,
     batch: str | bool = True,
     parent: Parent = None,
+    share_of: Literal["all", "parent", "both"] | None = None,
+    total_key: str | None = None,
     transform: Literal["logit", "arcsine"] = "logit",
     robust: bool = True,
     trend: bool = False,
@@ -50,7 +50,7 @@ def differential_abundance(
     Parameters
     ----------
     groupby
-        The ``obs`` column of populations.
+        The ``obs`` column of populations, or ``"gate"`` for every gate of ``ck.tl.gate``.
     design
         A formula over ``obs`` columns that are constant within each sample: ``"~ patient + condition"``.
     contrast
@@ -73,6 +73,14 @@ def differential_abundance(
     parent
         The denominator, if not all cells: a population's name in any column of labels, a pair of column
         and name, or the name of a boolean column. Cells without a label in ``groupby`` count towards it.
+    share_of
+        Where populations form a tree, test each as a share of its own ``"parent"``, of ``"all"`` cells, or
+        ``"both"``. A gate's parent is the gate above it, and a cell type's is its lineage. The default is
+        ``"parent"`` for gates, and ``"all"`` for other populations.
+    total_key
+        Test absolute numbers: each sample's shares times this sample column, which counts all its cells or,
+        with ``parent``, those of the parent. :func:`total_cells` makes one from beads or the volume. The
+        effect is then the natural logarithm of a fold change, and the group means are numbers of cells.
     transform
         The log odds, or the arcsine of the square root.
     robust, trend
@@ -97,22 +105,58 @@ def differential_abundance(
     -------
     A row per ``population`` and ``contrast``: the ``effect`` on the transformed scale with its 95% limits
     ``ci_low`` and ``ci_high``, the moderated t or F ``statistic``, ``p_value``, ``fdr`` over the whole table,
-    each group's mean proportion as ``mean_<level>``, and ``n_samples``. Where there is no p-value, ``note``
+    each group's mean proportion as ``mean_<level>``, and ``n_samples``. ``share_of`` is ``"all"``,
+    ``"parent"`` or ``"absolute"``, and ``denominator`` names those cells, or the column of totals.
+    Where there is no p-value, ``note``
     says why. The parameters are recorded in ``uns["cytokit"]``.
     """
     cells = tally(adata, groupby, mask_obs, parent)
     checked = plan_test(cells, design, contrast, block, batch)
-    if weigh_by_cells is None and (doubt := cautions.lopsided_cells(checked, cells.totals)):
-        logger.warning(doubt)
-        weigh_by_cells = True
-    model = Limma(robust=robust, trend=trend, min_effect=min_effect, weigh_by_cells=bool(weigh_by_cells))
-    method = Propeller(model=model, transform=transform, min_cells=min_cells, min_samples=min_samples)
-    tests = method.test(cells.counts, cells.totals, checked)
-    names = {"population": cells.populations.to_numpy()}
-    table = _table(names, checked, [tests], cells.frequencies[None], cells.totals[None] > 0, "all")
+    kinds = _denominators(cells, share_of, total_key)
+    numbers = None if total_key is None else numbers_of_cells(cells, total_key)
+    model = Limma(robust=robust, trend=trend, min_effect=min_effect, weigh_by_cells=weigh_by_cells)
+    tester = Propeller(model=model, transform=transform, min_cells=min_cells, min_samples=min_samples)
+    tests, tables = [], []
+    for kind in kinds:
+        wholes, denominators = cells.wholes(kind), cells.denominators(kind)
+        parts = cells.found.disjoint and (wholes == cells.totals[:, None]).all()
+        tests.append(
+            test_by_denominator(tester, cells.counts, cells.totals if parts else wholes, checked, numbers)
+        )
+        values = cells.shares(kind) * (1 if numbers is None else numbers[:, None])
+        names = {"population": cells.populations.to_numpy()}
+        table = results_table(names, checked, tests[-1:], values[None], wholes[None] > 0, "all")
+        table["share_of"] = "absolute" if total_key else kind
+        table["denominator"] = total_key or np.resize(denominators, len(table))
+        tables.append(table)
     options = asdict(model) | {"transform": transform, "min_cells": min_cells, "min_samples": min_samples}
-    details = {"method": "propeller", "citation": method.citation, "options": options, "parent": parent}
-    return _record(adata, "differential_abundance", groupby, table, checked, [tests], details)
+    options["weigh_by_cells"] = any(part.weighted for part in tests)
+    details = {"method": "propeller", "citation": tester.citation, "options": options, "parent": parent}
+    details |= {"share_of": kinds, "total_key": total_key}
+    table = pd.concat(tables, ignore_index=True)
+    return record_tests(adata, "differential_abundance", groupby, table, checked, tests, details)
+
+
+def _denominators(cells: Tally, share_of: str | None, total_key: str | None) -> list[ShareOf]:
+    choices: dict[str | None, list[ShareOf]] = {
+        "all": ["all"],
+        "parent": ["parent"],
+        "both": ["parent", "all"],
+    }
+    if share_of is None:
+        return ["parent" if cells.found.tree is not None and total_key is None else "all"]
+    if share_of not in choices:
+        raise missing("share_of", share_of, choices)
+    if total_key is not None and share_of != "all":
+        raise InputError(
+            "An absolute number is no share of a parent. Pass total_key= or share_of=, not both."
+        )
+    # Without a tree, both denominators are the same.
+    return (
+        ["all"]
+        if share_of == "both" and (cells.denominators("parent") == cells.whole).all()
+        else choices[share_of]
+    )
 
 
 def differential_state(
@@ -142,7 +186,7 @@ def differential_state(
     Parameters
     ----------
     groupby
-        The ``obs`` column of populations, or ``None`` for all cells together.
+        The ``obs`` column of populations, ``"gate"``, or ``None`` for all cells together.
     design, contrast, block, batch, robust, trend
         As for :func:`differential_abundance`.
     statistic
@@ -184,7 +228,7 @@ def differential_state(
         "population": cells.populations.to_numpy()[:, None],
         "marker": adata.var_names[columns].to_numpy(),
     }
-    table = _table(names, checked, tests, values, usable > 0, fdr_family)
+    table = results_table(names, checked, tests, values, usable[..., None] > 0, fdr_family)
     options = asdict(model) | {"statistic": statistic, "min_cells": min_cells, "fdr_family": fdr_family}
     details = {"method": "limma", "citation": model.citation, "options": options, "layer": layer}
     details["weighted"] = weighted = cells.populations[[part.weighted for part in tests]].tolist()
@@ -193,63 +237,4 @@ def differential_state(
             "Samples were weighted by their cells in %s, where the smaller group is noisier.",
             listing(weighted),
         )
-    return _record(adata, "differential_state", groupby, table, checked, tests, details)
-
-
-def _table(
-    names: dict[str, np.ndarray],
-    design: Design,
-    tests: list[Tests],
-    values: np.ndarray,
-    present: np.ndarray,
-    family: str,
-) -> pd.DataFrame:
-    """List the results of models x samples x features. Columns broadcast to contrasts x models x features."""
-    statistics = np.stack([part.statistics for part in tests], axis=1)
-    shape = statistics.shape[:-1]
-    contrasts = np.array([test.name for test in design.comparisons], object)
-    columns = names | {"contrast": contrasts[:, None, None]}
-    columns |= {name: statistics[..., at] for at, name in enumerate(STATISTICS)}
-    family_size = prod(shape[FDR_FAMILIES.index(family) :])
-    families = columns["p_value"].reshape(-1, family_size)
-    columns["fdr"] = np.reshape([benjamini_hochberg(p_values) for p_values in families], shape)
-    for group, members in design.groups.items():
-        used = present[:, members, None]
-        totals, sizes = values[:, members].sum(axis=1, where=used), used.sum(axis=1)
-        columns[f"mean_{group}" if group else "mean"] = totals / np.where(sizes, sizes, np.nan)
-    columns["n_samples"] = present.sum(axis=1, keepdims=True)
-    columns["note"] = np.stack([part.notes for part in tests], axis=1)
-    return pd.DataFrame({name: np.broadcast_to(column, shape).ravel() for name, column in columns.items()})
-
-
-def _record(
-    adata: AnnData,
-    step: str,
-    groupby: str | None,
-    table: pd.DataFrame,
-    design: Design,
-    tests: list[Tests],
-    details: dict[str, Any],
-) -> pd.DataFrame:
-    details = {
-        "groupby": groupby,
-        "design": str(design.formula),
-        "contrast": [comparison.name for comparison in design.comparisons],
-        "slopes": design.slopes,
-        **details,
-    }
-    if design.blocks is not None:
-        details["block_correlation"] = [
-            None if np.isnan(part.correlation) else part.correlation for part in tests
-        ]
-    table.attrs.update(details, colours=colours.label_colours(adata, groupby) if groupby else {})
-    slopes = f", with a slope for {', '.join(design.slopes)}" if design.slopes else ""
-    outcome = (
-        f"{table['p_value'].count():,} of {len(table):,} rows tested on {len(design.samples):,} samples by "
-        f"{design.formula}{slopes}; {(table['fdr'] < 0.05).sum():,} at FDR < 0.05"
-    )
-    if adata.is_view:  # a record would turn it into a copy
-        logger.info("%s: %s", step, outcome)
-    else:
-        provenance.record(adata, f"{step}:{groupby}", outcome, **details)
-    return table
+    return record_tests(adata, "differential_state", groupby, table, checked, tests, details)

@@ -16,6 +16,8 @@ from cytokit._core.method import describe, weight_argument
 from cytokit._core.parallel import map_chunks, map_samples, use_cores
 from cytokit._core.seeds import Rng, resolve_seed, sample_seed
 from cytokit._study.assemble import cell_names
+from cytokit._study.makeup import MEMBERS, row_labels
+from cytokit._study.populations import gate_key
 from cytokit._study.same_scale import select_scaled
 from cytokit.methods.supercells import METHODS
 from cytokit.methods.supercells.tree import cut
@@ -54,8 +56,9 @@ def supercells(
     statistic
         ``"mean"`` or ``"median"``. With means, pseudobulk values equal those of the cells.
     within
-        ``obs`` columns, such as gates, whose labels must never share a supercell. Each group is
-        then treated as a sample is.
+        ``obs`` columns whose labels must never share a supercell, or ``"gate"`` for every gate of
+        ``ck.tl.gate``. Each group is then treated as a sample is. Counts are exact without this; it
+        makes the labels' marker means exact too.
     layer
         The values to group by, instead of ``X``.
     markers
@@ -71,7 +74,9 @@ def supercells(
     -------
     The supercells, with every channel of ``X`` and of each layer aggregated. ``obs["supercell_size"]``
     counts their cells. Other ``obs`` columns hold the commonest label (which may be "missing"), or the
-    mean of measurements. The cells get ``obs["supercell"]`` and ``obsm["supercell_tree"]``.
+    mean of measurements. ``obsm["supercell_makeup"]`` keeps the exact counts of labels and gates that
+    supercells mix, and all tables and tests use it. The cells get
+    ``obs["supercell"]`` and ``obsm["supercell_tree"]``.
     """
     if not gamma >= 1:
         raise InputError(f"gamma is the number of cells in a supercell, so at least 1, not {gamma}.")
@@ -91,7 +96,7 @@ def supercells(
     params = {"gamma": gamma, "statistic": statistic, "within": within, "layer": layer, "seed": seed}
     wrote = f"{len(groups):,} cells became {len(names):,} supercells; obs['supercell'] links them"
     provenance.record(adata, "supercells", wrote, markers=cells.markers, **params, **describe(estimator))
-    result.uns[schema.UNS] = dict(adata.uns[schema.UNS])
+    provenance.store(result, "steps", provenance.stored(adata, "steps"))
     return result
 
 
@@ -102,7 +107,8 @@ def _strata(adata: AnnData, cells: Selection, within: list[str]) -> Strata:
     """List, for each sample, the sets of rows that get a tree of their own."""
     if not within:
         return {sample: [rows] for sample, rows in cells.by_sample.items()}
-    labels = pd.DataFrame({key: adapter.categorical(adata, key).codes[cells.rows] for key in within})
+    slots = {key: key + MEMBERS if gate_key(adata, key) == key else key for key in within}
+    labels = pd.DataFrame({key: row_labels(adata, slot).codes[cells.rows] for key, slot in slots.items()})
     return {
         sample: [part.index.to_numpy() for _, part in labels.iloc[rows].groupby(within)]
         for sample, rows in cells.by_sample.items()

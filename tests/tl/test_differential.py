@@ -123,7 +123,9 @@ def test_a_parent_may_be_a_cluster_number(study):
 def test_the_denominator_is_all_cells_or_the_parent(study):
     study.obs["lineage"] = np.where(study.obs["population"].isin(["p1", "p2", "p3"]), "T cells", "other")
     inside = abundance(study[study.obs["lineage"] == "T cells"], "population", **PAIRED)
-    pd.testing.assert_frame_equal(abundance(study, "population", parent="T cells", **PAIRED), inside)
+    pd.testing.assert_frame_equal(
+        abundance(study, "population", parent="T cells", **PAIRED), inside.assign(denominator="T cells")
+    )
     whole = abundance(study, "population", **PAIRED)
     study.obs["population"] = study.obs["population"].cat.remove_categories("p5")
     np.testing.assert_allclose(abundance(study, "population", **PAIRED)["effect"], whole["effect"][:5])

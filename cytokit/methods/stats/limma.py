@@ -26,6 +26,12 @@ class Tests:
     correlation: float = np.nan  # within blocks
     weighted: bool = False
 
+    @classmethod
+    def blank(cls, n_comparisons: int, n_features: int) -> "Tests":
+        """Make room for tests."""
+        shape = n_comparisons, n_features
+        return cls(np.full((*shape, len(STATISTICS)), np.nan), np.full(shape, "", object))
+
     def withhold(self, where: int | tuple[int | slice, np.ndarray] | slice, note: str) -> None:
         """Blank some tests, and say why unless they already have a reason."""
         self.statistics[where] = np.nan
@@ -71,8 +77,7 @@ class Limma:
         """
         if not self.min_effect >= 0:
             raise InputError(f"min_effect is a size, 0 or more, and cannot be {self.min_effect}.")
-        present, shape = cells > 0, (len(design.comparisons), values.shape[1])
-        tests = Tests(np.full((*shape, len(STATISTICS)), np.nan), np.full(shape, "", object))
+        present, tests = cells > 0, Tests.blank(len(design.comparisons), values.shape[1])
         for at, comparison in enumerate(design.comparisons):
             if shortage := _shortage(design, comparison, present):
                 tests.withhold(at, shortage)

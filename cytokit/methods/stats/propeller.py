@@ -6,24 +6,26 @@ from typing import ClassVar
 import numpy as np
 
 from cytokit._core.errors import missing
+from cytokit.methods.stats.cautions import withhold_rare
 from cytokit.methods.stats.design import Design
 from cytokit.methods.stats.limma import Limma, Tests
 
 
 def logit(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Take the log odds after adding half a cell to each population. Unlabelled cells count as one more."""
-    n_parts = counts.shape[1] + (not np.allclose(counts.sum(axis=1), totals, rtol=1e-12))
-    return np.log((counts + 0.5) / (totals[:, None] + 0.5 * n_parts - counts - 0.5))
+    totals = totals.reshape(len(counts), -1)
+    n_parts = counts.shape[1] + (not np.allclose(counts.sum(axis=1), totals[:, 0], rtol=1e-12))
+    return np.log((counts + 0.5) / (totals + 0.5 * n_parts - counts - 0.5))
 
 
 def empirical_logit(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Add half a cell to a population and half to all the rest. Half to each would dilute small samples."""
-    return np.log((counts + 0.5) / (totals[:, None] - counts + 0.5))
+    return np.log((counts + 0.5) / (totals - counts + 0.5))
 
 
 def arcsine(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Take the arcsine of the square root of the proportions."""
-    return np.arcsin(np.sqrt(np.minimum(counts / totals[:, None], 1)))
+    return np.arcsin(np.sqrt(np.minimum(counts / totals.reshape(len(counts), -1), 1)))
 
 
 def counting_bias(expected: np.ndarray, totals: np.ndarray, transform: str) -> np.ndarray:
@@ -36,10 +38,10 @@ def counting_bias(expected: np.ndarray, totals: np.ndarray, transform: str) -> n
     few = (expected > 0) & (expected < 5)
     means, found, bias = expected[few, None], np.arange(25), np.zeros(expected.shape)
     chances = np.exp(found * np.log(means) - means - gammaln(found + 1))
-    if transform == "logit":
+    if transform != "arcsine":
         bias[few] = (chances * np.log((found + 0.5) / means)).sum(axis=1)
     else:
-        sizes = totals[few.nonzero()[0]]
+        sizes = totals[few]
         bias[few] = (chances * (np.sqrt(found) - np.sqrt(means))).sum(axis=1) / np.sqrt(sizes)
     return bias
 
@@ -72,28 +74,34 @@ class Propeller:
     min_cells: int = 3
     min_samples: int | None = None
 
-    def test(self, counts: np.ndarray, totals: np.ndarray, design: Design) -> Tests:
-        """Test samples x populations, as shares of each sample's total. Samples with none are left out."""
+    def test(
+        self, counts: np.ndarray, totals: np.ndarray, design: Design, numbers: np.ndarray | None = None
+    ) -> Tests:
+        """Test samples x populations, as shares of a total for each sample or for each count.
+
+        A sample is left out if any of its totals is 0. With the ``numbers`` of cells that the totals stand
+        for, the logarithms of absolute numbers are tested instead.
+        """
         if self.transform not in TRANSFORMS:
             raise missing("transform", self.transform, TRANSFORMS)
-        present, shares = totals > 0, counts.sum(axis=0) / totals.sum()
-        seen, expected = shares > 0, np.outer(totals, shares)
-        bias, support = counting_bias(expected, totals, self.transform), None
+        name = "logit" if numbers is not None else self.transform.replace("asin", "arcsine")
+        parts = totals.ndim == 1  # only parts of one whole can share the added half cells
+        totals = np.broadcast_to(totals.reshape(len(counts), -1), counts.shape)
+        present, shares = totals.min(axis=1) > 0, counts.sum(axis=0) / np.maximum(totals.sum(axis=0), 1e-300)
+        expected = totals * shares
+        bias, support = counting_bias(expected, totals, name), None
         # A population of no cells, or of all cells, is given a constant, which keeps it out of the model.
-        values, kept = np.zeros(counts.shape), np.ix_(present, seen & (shares < 1 - 1e-12))
+        values = np.zeros(counts.shape)
+        kept = np.ix_(present, (shares > 0) & ((shares < 1 - 1e-12) | (numbers is not None)))
+        if numbers is not None:
+            values[kept] = np.log((counts[kept] + 0.5) / (totals[kept] + 0.5) * numbers[present, None])
+        elif values[kept].size:
+            empirical = name == "logit" and (self.model.weigh_by_cells or not parts)
+            values[kept] = (empirical_logit if empirical else TRANSFORMS[name])(counts[kept], totals[kept])
         if self.model.weigh_by_cells:
-            transform = empirical_logit if self.transform == "logit" else arcsine
-            values[kept] = transform(counts[kept], totals[present]) - bias[kept]
+            values[kept] -= bias[kept]
             support = expected * (1 - shares)  # the binomial precision of a log odds
-        else:
-            values[kept] = TRANSFORMS[self.transform](counts[kept], totals[present])
-        tests = self.model.test(values, design, totals, bias if self.min_samples is None else None, support)
-        tests.notes[:, ~seen] = "no cells"
-        for at, comparison in enumerate(design.comparisons):
-            members = np.array(list(comparison.groups.values())) & present
-            needed = max(2, members.sum(axis=1).min() // 2) if self.min_samples is None else self.min_samples
-            rare = (counts[members.any(axis=0)] >= self.min_cells).sum(axis=0) < needed
-            tests.withhold(
-                (at, rare), f"too rare: fewer than {needed} samples have {self.min_cells} cells or more"
-            )
+        cells = totals.min(axis=1)
+        tests = self.model.test(values, design, cells, bias if self.min_samples is None else None, support)
+        withhold_rare(tests, counts, present, design, self.min_cells, self.min_samples)
         return tests

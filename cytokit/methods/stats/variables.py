@@ -46,13 +46,14 @@ def as_labels(column: pd.Series) -> pd.Categorical:
     return pd.Categorical.from_codes(merged[codes], levels)
 
 
-def as_numbers(column: pd.Series) -> np.ndarray:
+def as_numbers(column: pd.Series, remedy: str = "") -> np.ndarray:
     """Give a column's values as numbers, or name those that are none."""
     numbers = _parsed(column)
     if (bad := ~np.isfinite(numbers)).any():
+        remedy = remedy or f"Mend that, or write C({column.name}) for labels."
         raise InputError(
             f"Column {column.name!r} is used as a quantity, but holds {listing(column[bad].unique(), 6)} in "
-            f"sample {listing(column.index[bad], 6)}. Mend that, or write C({column.name}) for labels."
+            f"sample {listing(column.index[bad], 6)}. {remedy}"
         )
     return numbers
 

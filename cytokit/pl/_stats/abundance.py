@@ -11,9 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from cytokit._core.adapter import Mask
-from cytokit._study.tally import Parent, tally
+from cytokit._core.errors import InputError
+from cytokit._study.populations import population_colours
+from cytokit._study.tally import ALL_CELLS, Parent, ShareOf, tally
+from cytokit._study.totals import numbers_of_cells
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
 from cytokit.pl._stats.common import MAX_NAMED, Lineup, read_results, stars
@@ -31,18 +35,21 @@ def abundance(
     contrast: str | None = None,
     populations: str | Sequence[str] | None = None,
     parent: Parent = None,
+    share_of: ShareOf | None = None,
+    total_key: str | None = None,
     mask_obs: Mask = None,
     order: Sequence[str] | None = None,
     palette: Mapping[str, Any] | None = None,
     ncols: int | None = None,
     ax: _panels.Panels = None,
 ) -> Figure:
-    """Draw each population's percentage by condition: a dot per sample and a bar at each group's mean.
+    """Draw each population's percentage or number by condition: a dot per sample, a bar at each mean.
 
     Parameters
     ----------
-    adata, groupby, parent, mask_obs
-        As in ``ck.get.frequencies``, which gives the table. ``parent`` defaults to that of the ``results``.
+    adata, groupby, parent, share_of, total_key, mask_obs
+        As in ``ck.tl.differential_abundance``. The denominator defaults to that of the ``results``, and
+        ``ck.get.frequencies`` gives the table of shares.
     condition_key
         The sample column along the x-axis: groups, or a quantity such as age.
     subject_key
@@ -53,7 +60,8 @@ def abundance(
     populations
         The panels to draw.
     order, palette
-        The levels of ``condition_key`` to show, from the left, and their colours.
+        The levels of ``condition_key`` to show, from the left, and their colours. By default the control
+        comes first: the level that the contrast subtracts, or one with a name such as "mock".
     ncols
         The panels in a row.
     ax
@@ -63,13 +71,21 @@ def abundance(
     -------
     The figure, with a panel per population.
     """
-    if parent is None and results is not None:
-        parent = results.attrs.get("parent")
+    tests = None
+    if results is not None:
+        tests = read_results(results, contrast, share_of=share_of)
+        parent = results.attrs.get("parent") if parent is None else parent
+        kind = next(iter(tests.get("share_of", ())), "all")
+        total_key = total_key or (tests["denominator"].iloc[0] if kind == "absolute" else None)
+        share_of = share_of or ("parent" if kind == "parent" else "all")
     cells = tally(adata, groupby, mask_obs, parent)
-    lineup = Lineup.of(cells, condition_key, order)
+    share_of = "all" if total_key else share_of or ("all" if cells.found.tree is None else "parent")
+    lineup = Lineup.of(cells, condition_key, order, tests)
     names = chosen(populations, cells.populations, "population")
-    percent = 100 * cells.table(cells.frequencies).iloc[lineup.rows]
-    verdicts = {} if results is None else _verdicts(read_results(results, contrast))
+    scale = 100 if total_key is None else numbers_of_cells(cells, total_key)[:, None]
+    values = cells.table(scale * cells.shares(share_of)).iloc[lineup.rows]
+    units = pd.Series(total_key or list(map(_percent_of, cells.denominators(share_of))), cells.populations)
+    verdicts = {} if tests is None else _verdicts(tests)
     subjects = None
     if subject_key is not None:
         subjects = pd.factorize(cells.sheet([subject_key])[subject_key].iloc[lineup.rows])[0]
@@ -83,10 +99,12 @@ def abundance(
         levels, _style.label_colours(adata, condition_key, palette) if len(levels) else {}
     )
     for name, title, panel in zip(names, titles, panels, strict=True):
-        _draw_samples(panel, lineup, percent[name].to_numpy(), subjects, colours)
+        _draw_samples(panel, lineup, values[name].to_numpy(), subjects, colours)
         _style.title(panel, title, 9)
-        if _panels.starts_row(panel):
-            panel.set_ylabel(_denominator(parent))
+        if _panels.starts_row(panel) or units[names].nunique() > 1:
+            panel.set_ylabel(_style.literal(fill(units[name], 22)))
+        if total_key:
+            panel.yaxis.set_major_formatter(EngFormatter(sep=""))
     return _panels.figure_of(panels[0])
 
 
@@ -126,7 +144,12 @@ def composition(
         "population",
     )
     percent = 100 * cells.table(cells.frequencies).iloc[lineup.rows][names]
-    colours = _style.label_colours(adata, groupby, palette)
+    if not cells.found.disjoint and not cells.found.only(cells.populations.isin(names)).disjoint:
+        raise InputError(
+            f"Some gates of {groupby!r} hold the same cells, so they cannot be stacked. Name gates that do "
+            "not overlap with order=, or draw them side by side with ck.pl.abundance."
+        )
+    colours = population_colours(adata, groupby) | _style.own_colours(palette)
     layers = [(name, percent[name].fillna(0).to_numpy(), colours[name]) for name in names]
     if (rest := (100 - percent.sum(axis=1, min_count=1)).fillna(0).to_numpy()).max() > 1e-6:
         name = "unlabelled" if order is None else "other"
@@ -143,7 +166,7 @@ def composition(
         outlines = [np.vstack([upper[shape], lower[shape[::-1]]]) for shape in shapes]
         ax.add_collection(PolyCollection(outlines, facecolor=colour, linewidth=0, antialiased=not crowded))
         upper = lower
-    ax.set(ylim=(0, 100), ylabel=_denominator(parent))
+    ax.set(ylim=(0, 100), ylabel=_style.literal(_percent_of(cells.whole)))
     lineup.label(ax)
     _keys.legend(ax, {name: colour for name, _, colour in layers}, groupby, most=_MAX_LISTED)
     return ax
@@ -189,7 +212,5 @@ def _verdicts(results: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def _denominator(parent: Parent) -> str:
-    return _style.literal(
-        f"% of {'cells' if parent is None else parent if isinstance(parent, str) else parent[1]}"
-    )
+def _percent_of(whole: str) -> str:
+    return f"% of {'cells' if whole == ALL_CELLS else whole}"

@@ -1,15 +1,19 @@
 """What the plots of the tests share: samples in the order of a condition, and tables of results."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from cytokit._core import provenance
 from cytokit._core.errors import InputError, listing
 from cytokit._study.tally import Tally
+from cytokit._vocabulary.columns import is_control
 from cytokit.methods.stats.variables import as_labels
 from cytokit.pl._order import chosen
 from cytokit.pl._style import literal
@@ -31,7 +35,13 @@ class Lineup:
     quantity: np.ndarray | None = None
 
     @classmethod
-    def of(cls, cells: Tally, condition: str | None, order: Sequence[object] | None = None) -> Self:
+    def of(
+        cls,
+        cells: Tally,
+        condition: str | None,
+        order: Sequence[object] | None = None,
+        results: pd.DataFrame | None = None,
+    ) -> Self:
         """Line up the samples that have a value of ``condition``, and one in ``order`` if that is given."""
         if condition is None:
             return cls(np.arange(len(cells.samples)), cells.samples, None, None)
@@ -44,7 +54,8 @@ class Lineup:
             rows = known[np.argsort(values[known], kind="stable")]
             return cls(rows, cells.samples[rows], condition, None, values[rows])
         groups = as_labels(column.iloc[known])
-        groups = groups.set_categories(chosen(order, groups.categories, f"{condition!r} level"))
+        levels = _control_first(groups.categories, column, _contrasts(cells, results))
+        groups = groups.set_categories(chosen(order, levels, f"{condition!r} level"))
         ranked = np.argsort(groups.codes, kind="stable")[groups.isna().sum() :]
         return cls(known[ranked], cells.samples[known[ranked]], condition, groups[ranked])
 
@@ -84,8 +95,34 @@ class Lineup:
             top.spines[:].set_visible(False)
 
 
-def read_results(results: pd.DataFrame, contrast: str | None, *needed: str) -> pd.DataFrame:
-    """Check a table of tests, which may have been saved and read again, and keep one contrast if named."""
+def _contrasts(cells: Tally, results: pd.DataFrame | None) -> list[str]:
+    """Name the contrasts of the results, or else of the latest test of these cells."""
+    if results is not None:
+        return list(results["contrast"].unique())
+    steps = provenance.steps(cells.adata)
+    return next((steps[name]["contrast"] for name in reversed(steps) if name.startswith("differential_")), [])
+
+
+def _control_first(levels: pd.Index, column: pd.Series, contrasts: list[str]) -> list[str]:
+    """Lead with the level that a contrast subtracts or, if the order is just alphabetical, with a control."""
+    if len(contrasts) == 1:
+        parts = re.split(" x | in ", contrasts[0])
+        for first, second in permutations(levels, 2):
+            if f"{first} vs {second}" in (contrasts[0], *parts):
+                in_order = levels.get_loc(second) < levels.get_loc(first)
+                return list(levels) if in_order else [second, *levels.drop(second)]
+    if list(levels) != sorted(levels) or (column.dtype == "category" and column.cat.ordered):
+        return list(levels)
+    return sorted(levels, key=lambda level: not is_control(level))
+
+
+def read_results(
+    results: pd.DataFrame, contrast: str | None, *needed: str, share_of: str | None = None
+) -> pd.DataFrame:
+    """Check a table of tests, which may have been saved and read again, and keep one contrast if named.
+
+    Of a table with both denominators, one is kept: by default the first.
+    """
     columns = {"population", "contrast", "effect", "p_value", "fdr", *needed}
     if absent := sorted(columns - set(getattr(results, "columns", ()))):
         source = (
@@ -100,6 +137,9 @@ def read_results(results: pd.DataFrame, contrast: str | None, *needed: str) -> p
         results = results[
             results["contrast"].isin(chosen(contrast, results["contrast"].unique(), "contrast"))
         ]
+    if "share_of" in results and len(results):
+        kinds = chosen(share_of, results["share_of"].unique(), "share_of")
+        results = results[results["share_of"] == kinds[0]]
     return results.reset_index(drop=True)
 
 

@@ -53,7 +53,7 @@ def state_heatmap(
     max_rows
         How many tests to show.
     order
-        The levels of ``condition_key`` to show, from the left.
+        The levels of ``condition_key`` to show, from the left. By default the control comes first.
     cmap
         The colours of the values.
     ax
@@ -64,11 +64,12 @@ def state_heatmap(
     The axes.
     """
     require_count("max_rows", max_rows)
-    shown = _strongest(read_results(results, contrast, "marker"), populations, max_rows)
+    tests = read_results(results, contrast, "marker")
+    shown = _strongest(tests, populations, max_rows)
     options = results.attrs.get("options", {})
     statistic = statistic or options.get("statistic", "mean")
     cells = tally(adata, groupby, mask_obs)
-    lineup = Lineup.of(cells, condition_key, order)
+    lineup = Lineup.of(cells, condition_key, order, tests)
     chosen(shown["population"], cells.populations, f"{groupby!r} population")
     at, (marker_of, markers) = (
         cells.populations.get_indexer(shown["population"]),

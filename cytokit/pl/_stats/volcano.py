@@ -18,6 +18,7 @@ def volcano(
     *,
     fdr: float = 0.05,
     contrast: str | None = None,
+    share_of: str | None = None,
     max_labels: int = 15,
     order: Sequence[str] | None = None,
     palette: Mapping[str, Any] | None = None,
@@ -34,6 +35,8 @@ def volcano(
         Tests under this FDR are discoveries.
     contrast
         One value of the table's ``contrast`` column. By default all are drawn together.
+    share_of
+        Of a table with both denominators, ``"parent"`` (the default) or ``"all"``.
     max_labels
         How many of the strongest discoveries to name, as far as there is room.
     order, palette
@@ -45,7 +48,7 @@ def volcano(
     -------
     The axes.
     """
-    table = read_results(results, contrast)
+    table = read_results(results, contrast, share_of=share_of)
     colours = assign(table["population"], results.attrs.get("colours", {})) | _style.own_colours(palette)
     populations = chosen(order, table["population"].unique(), "population")
     table = table[table["population"].isin(populations) & table["p_value"].notna()].sort_values("p_value")
