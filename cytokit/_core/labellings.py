@@ -69,5 +69,10 @@ def kept_model(adata: AnnData, key: str) -> LabelModel:
     return storage.from_array(provenance.stored(adata, _slot(key)))
 
 
+def lineage_key(key: str) -> str:
+    """Name the column of lineages that the atlas writes beside a column of cell types."""
+    return "lineage" if key == "cell_type" else f"{key}_lineage"
+
+
 def _slot(key: str) -> str:
     return f"labelling:{key}"

@@ -70,7 +70,9 @@ class Mondrian(Labeller):
     """The Mondrian process: a vote of trees of cuts, each fitted by Metropolis sampling.
 
     As in the authors' code, a move is accepted on its likelihood alone. Where they draw one of a leaf's
-    several populations at random, its vote is shared among them.
+    several populations at random, its vote is shared among them. The paper sends a population with a 0 to
+    both sides of every cut. Here it goes to both only if other populations have +1 and -1 there; if just one
+    sign is left, it goes to the other side, as in the authors' code.
 
     Parameters
     ----------

@@ -4,6 +4,7 @@ The rules work in steps of an arcsinh scale, on which background lies within abo
 never cut: a threshold needs a valley, a shoulder, or cells that the other markers set apart.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +34,9 @@ class Call(NamedTuple):
     negative: float
     positive: float
     bright: float
-    #: One step of an arcsinh scale.
+    #: One step of an arcsinh scale, and the middle of background.
     unit: float = 1.0
+    zero: float = 0.0
 
 
 class Curve:
@@ -78,7 +80,7 @@ class Curve:
         sure &= self.cells[found] > 2e-4 * self.size
         peaks = np.union1d(found[sure], [stable.argmax()])
         valleys = []
-        for left, right in zip(peaks, peaks[1:], strict=False):
+        for left, right in pairwise(peaks):
             part = stable[left:right]
             floor = part.min() + 0.15 * (min(stable[left], stable[right]) - part.min())
             valleys.append(self.grid[left + np.flatnonzero(part <= floor)].mean())
@@ -115,7 +117,7 @@ def call_markers(
     for at, (zero, unit) in enumerate(zip(zeros, units, strict=True)):
         call = _call(steps[:, at], expected[:, at], graded[at])
         cut, negative, positive, bright = (float(zero + unit * level) for level in (call[1], *call[3:6]))
-        calls.append(Call(call.call, cut, call.reason, negative, positive, bright, float(unit)))
+        calls.append(Call(call.call, cut, call.reason, negative, positive, bright, float(unit), float(zero)))
     return calls
 
 

@@ -1,19 +1,22 @@
-"""Naming cells from a marker table."""
+"""Naming cells from the atlas or from a marker table."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 
 from cytokit._core import adapter
-from cytokit._core.adapter import Markers, Mask
+from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.errors import InputError, listing
+from cytokit._core.files import PathLike
 from cytokit._core.labellings import LabelModel
 from cytokit._core.log import logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._formats.marker_table import read_marker_table
 from cytokit._formats.tables import Table
+from cytokit._study.atlas import fit_atlas
 from cytokit._study.same_scale import scales_of
 from cytokit.methods.annotate import METHODS
 from cytokit.tl._labels.assign import own_estimator, write_labels
@@ -22,8 +25,10 @@ from cytokit.tl._labels.inputs import MarkerMap, find_channels, magnitude, requi
 
 def annotate(
     adata: AnnData,
-    marker_table: Table,
+    marker_table: Table | None = None,
     *,
+    atlas: PathLike | None = None,
+    species: str | None = None,
     method: Any = None,
     layer: str | None = None,
     markers: Markers = None,
@@ -34,7 +39,10 @@ def annotate(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Name cells from a table of the markers that each population has and lacks.
+    """Name cells from the atlas of immune cell types, or from a table of markers.
+
+    The atlas goes only as deep as the panel can tell, and names nothing where nothing fits.
+    ``ck.get.cell_types`` and ``ck.pl.cell_type_evidence`` show what decided.
 
     Parameters
     ----------
@@ -42,18 +50,42 @@ def annotate(
         Transformed cells or supercells. All samples are labelled together, so correct batches first.
     marker_table
         A file or DataFrame with a row for each population: see ``ck.io.read_marker_table``.
+        Without one, the atlas is used.
+    atlas
+        A TOML file of cell types that add to the atlas's, or replace them.
+    species
+        ``"human"`` or ``"mouse"``, for the atlas. By default the panel's markers tell.
     method
-        ``"signs"`` (the default), ``"acdc"`` (Lee et al. 2017), ``"mondrian"`` (Ji et al. 2018), or a
-        configured estimator from ``ck.methods.annotate``.
+        For a table: ``"signs"`` (the default), ``"acdc"`` (Lee et al. 2017), ``"mondrian"`` (Ji et al.
+        2018), or a configured estimator from ``ck.methods.annotate``.
     markers
-        Use only these of the table's markers.
+        Use only these markers.
     layer, marker_map, mask_obs, key_added, rng, n_jobs, copy
         As in `autogate`.
 
     Returns
     -------
-    The slots that `autogate` writes, under ``"cell_type"`` by default.
+    The slots that `autogate` writes, under ``"cell_type"`` by default. The atlas gives the finest type
+    there, and adds ``obs["lineage"]``, ``obs["lineage_score"]`` and ``obs["cell_type_doublet"]``, which
+    marks unknown cells that fit two lineages. With another key, the lineage is in ``key + "_lineage"``.
     """
+    if marker_table is None:
+        if method not in (None, "atlas"):
+            raise InputError(
+                "method= chooses how to read a marker table. Give marker_table, or leave it out."
+            )
+        choices = {"atlas": atlas, "species": species, "markers": markers, "marker_map": marker_map}
+        with use_cores(n_jobs):
+            estimator, matches = fit_atlas(adata, layer=layer, **choices)
+        cells = adapter.select(adata, layer=layer, markers=estimator.markers_, mask_obs=mask_obs)
+        require_transformed(cells.values)
+        model = _model(adata, cells, layer, estimator, key_added, estimator.types_.index, matches)
+        used = {"layer": layer, "atlas": atlas and Path(atlas).name, "species": estimator.species_}
+        return write_labels(adata, cells, model, "annotate", n_jobs, copy, **used)
+    if atlas is not None or species is not None:
+        raise InputError(
+            "atlas= and species= are for naming cells without a table. Leave them or the table out."
+        )
     seed = resolve_seed(rng)
     estimator = own_estimator(METHODS, method, seed)
     table = read_marker_table(marker_table)
@@ -79,16 +111,21 @@ def annotate(
     require_transformed(cells.values)
     with use_cores(n_jobs):
         estimator.fit(cells.values, signs.to_numpy(), cells.weights)
-    model = LabelModel(
-        estimator,
-        key_added,
-        signs.index,
-        matches,
-        cells.markers,
-        magnitude(cells.values),
-        scales_of(adata, cells, layer),
-    )
+    model = _model(adata, cells, layer, estimator, key_added, signs.index, matches)
     return write_labels(adata, cells, model, "annotate", n_jobs, copy, layer=layer, seed=seed)
+
+
+def _model(
+    adata: AnnData,
+    cells: Selection,
+    layer: str | None,
+    estimator: Any,
+    key: str,
+    populations: pd.Index,
+    matches: pd.DataFrame,
+) -> LabelModel:
+    scales = scales_of(adata, cells, layer)
+    return LabelModel(estimator, key, populations, matches, cells.markers, magnitude(cells.values), scales)
 
 
 def _usable_rows(table: pd.DataFrame, measured: list[str]) -> pd.DataFrame:

@@ -10,11 +10,12 @@ from anndata import AnnData
 from cytokit._core import adapter, colours, provenance
 from cytokit._core.adapter import Mask, Selection
 from cytokit._core.errors import InputError, listing
-from cytokit._core.labellings import LabelModel, has_model, keep_model
+from cytokit._core.labellings import LabelModel, has_model, keep_model, kept_model, lineage_key
 from cytokit._core.log import logger
 from cytokit._core.method import Registry, describe
 from cytokit._core.parallel import map_samples, use_cores
 from cytokit._study.same_scale import on_scales
+from cytokit.methods.annotate.atlas.estimator import AtlasLabeller, Reading
 from cytokit.methods.blocks.labelling import UNKNOWN, Labeller, Labels, likeliest
 from cytokit.tl._labels.inputs import MarkerMap, find_channels, require_same_scale
 
@@ -82,19 +83,28 @@ def write_labels(
 ) -> AnnData | None:
     """Label the cells, then write the labels, their confidence, the model and the record of the step."""
     with use_cores(n_jobs):
-        codes, scores = _label(model.estimator, cells)
+        reading = model.estimator.read(cells.values) if isinstance(model.estimator, AtlasLabeller) else None
+        codes, scores = _label(model.estimator, cells) if reading is None else reading[:2]
     codes[codes >= len(model.populations)] = UNKNOWN  # the class of ungated cells
     adata, key = adapter.writable(adata, copy, model.key), model.key
-    if key in adata.obs and not has_model(adata, key):
-        adata.obs[f"{key}_previous"] = adata.obs[key]
-        logger.info("The obs[%r] that was there is now obs[%r]", key, f"{key}_previous")
-    colours.write_labels(adata, key, cells.labels(codes, model.populations))
+    labels, ours = cells.labels(codes, model.populations), _own_columns(adata, key)
+    for column in [key] if reading is None else [key, lineage_key(key)]:
+        if column in adata.obs and column not in ours:
+            adata.obs[f"{column}_previous"] = adata.obs[column]
+            logger.info("The obs[%r] that was there is now obs[%r]", column, f"{column}_previous")
+    if reading is not None:
+        labels = adapter.used_labels(labels)
+        _write_lineages(adata, cells, model, reading)
+    else:  # the atlas's other columns would no longer match
+        for column in adata.obs.columns.intersection(ours[1:]):
+            del adata.obs[column]
+    colours.write_labels(adata, key, labels)
     adata.obs[f"{key}_score"] = cells.spread(scores, np.nan)
     keep_model(adata, key, model)
 
     shares = np.bincount(codes + 1, cells.weights, len(model.populations) + 1) / cells.weights.sum()
-    if len(absent := model.populations[shares[1:] == 0]):
-        # An atlas is expected to hold populations that a sample lacks; a typed table is not.
+    if len(absent := model.populations[shares[1:] == 0]) and reading is None:
+        # A reference is expected to hold populations that a sample lacks; a typed table is not.
         (logger.warning if step == "annotate" else logger.info)("No cell was given to %s", listing(absent, 5))
     dropped = model.matches[model.matches["match"] == "dropped"]
     provenance.record(
@@ -110,6 +120,22 @@ def write_labels(
         **params,
     )
     return adata if copy else None
+
+
+def _own_columns(adata: AnnData, key: str) -> list[str]:
+    """List the columns that an earlier labelling under this key wrote."""
+    if not has_model(adata, key):
+        return []
+    is_atlas = isinstance(kept_model(adata, key).estimator, AtlasLabeller)
+    return [key, lineage_key(key), f"{lineage_key(key)}_score", f"{key}_doublet"] if is_atlas else [key]
+
+
+def _write_lineages(adata: AnnData, cells: Selection, model: LabelModel, reading: Reading) -> None:
+    numbers, names = pd.factorize(model.estimator.types_["lineage"])
+    lineages, key = cells.labels(np.append(numbers, UNKNOWN)[reading.types], names), lineage_key(model.key)
+    colours.write_labels(adata, key, adapter.used_labels(lineages))
+    adata.obs[f"{key}_score"] = cells.spread(reading.lineage_scores, np.nan)
+    adata.obs[f"{model.key}_doublet"] = cells.spread(reading.doublets, False)
 
 
 def _label(estimator: Any, cells: Selection) -> Labels:

@@ -1,0 +1,226 @@
+"""Telling lineages apart: a mixture whose classes are held to the atlas, and learn their look from the cells.
+
+A class is one form of a lineage, a doublet of two lineages, or cells with no lineage marker. Its weight for a
+cell has two factors for each marker: how well the value agrees with the atlas, and how usual it is among the
+class's own cells. The second lets each lineage have its own autofluorescence and spread.
+"""
+
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from cytokit.methods.annotate.atlas.panel import ABSENT, EITHER, PRESENT, SCATTER, Conditions, Panel
+from cytokit.methods.blocks.jit import bare_kernel, frozen
+from cytokit.methods.blocks.labelling import softmax
+from cytokit.methods.blocks.positivity import BACKGROUND, FEWEST, POSITIVE, SPLIT, TWO_PEAKS, UNKNOWN, VALLEY
+
+NOTHING, DOUBLET = "(nothing)", "(doublet)"
+BINS = 64
+#: How gradually, in steps of the scale, a cell passes a threshold.
+SOFTNESS = 0.15
+#: How well a negative, a dim and a bright cell agree with each level, in a definition and as a usual marker.
+_DEFINING = {
+    "+": (0.001, 1, 1), "-": (1, 0.005, 0.001), "hi": (0.001, 0.02, 1), "lo": (1, 1, 0.001),
+    "dim": (0.001, 1, 0.02), EITHER: (1, 1, 1),
+}  # fmt: skip
+_USUAL = {
+    "+": (0.05, 1, 1), "-": (1, 0.05, 0.005), "hi": (0.02, 0.2, 1), "lo": (1, 0.5, 0.05),
+    "dim": (0.1, 1, 0.1), EITHER: (1, 1, 1),
+}  # fmt: skip
+_ROUNDS = 6
+#: Markers are not independent within a class, so what is learnt from them counts this much.
+_TRUST = 0.6
+#: The cells that a class needs before its own look counts as much as the atlas's.
+_IMAGINED = 15
+
+
+@dataclass
+class Class:
+    """A class of the mixture. Without ``conditions`` the panel cannot test it, and its cells stay unknown."""
+
+    lineage: str
+    usual: list[str]
+    conditions: Conditions | None
+    prior: float
+    #: The factor on its learnt share, so that it wins only cells that the others fit badly.
+    handicap: float = 1
+    needs: list[str] = field(default_factory=list)
+
+    @property
+    def levels(self) -> list[str]:
+        """Give its level in each column."""
+        return [(self.conditions or {}).get(at, level) for at, level in enumerate(self.usual)]
+
+
+def classes_for(panel: Panel, calls: pd.DataFrame) -> list[Class]:
+    """List the classes that compete for the cells of a panel."""
+    # Where a marker has one peak, no population can be known by being dimmer than the rest.
+    flat = np.flatnonzero(~calls["reason"].isin([VALLEY, TWO_PEAKS]) & (calls["call"] != SPLIT))
+    unusable = {(int(at), level) for at in flat for level in ("lo", "dim")}
+    classes, common = [], []
+    for kind in panel.atlas.children(""):
+        prior, own = 1 if kind.common else 0.02 if kind.rare else 0.1, list[Class]()
+        profiles = [panel.atlas.profile(form) for form in kind.forms]
+        for form, profile in zip(kind.forms, profiles, strict=True):
+            conditions = panel.first_testable(form, profile, unusable)
+            if conditions and all(conditions != other.conditions for other in own):
+                usual = panel.levels(profile, is_dumped=False)
+                own.append(Class(kind.name, usual, conditions, prior / (3 if own else 1)))
+        common += own[: kind.common]
+        usual = panel.levels(profiles[0], is_dumped=panel.is_dumped(profiles[0]))
+        classes += own or [
+            Class(kind.name, usual, None, prior / 3, 0.2, panel.lacking(kind.forms[0], profiles[0]))
+        ]
+    classes += filter(None, (_doublet(*pair) for pair in combinations(common, 2)))
+    blank = panel.levels(dict.fromkeys(panel.atlas.restricted - {SCATTER}, "-"), is_dumped=False)
+    return [*classes, Class(NOTHING, blank, None, 0.3, 0.5)]
+
+
+def _doublet(first: Class, second: Class) -> Class | None:
+    """Join two lineages, if each is defined by a marker that the other lacks."""
+    own = [
+        {
+            at: "+"
+            for at, level in (one.conditions or {}).items()
+            if level in PRESENT and other.levels[at] == "-"
+        }
+        for one, other in ((first, second), (second, first))
+    ]
+    pairs = [set(pair) for pair in zip(first.levels, second.levels, strict=True)]
+    usual = ["+" if pair & set(PRESENT) else "-" if pair == {"-"} else EITHER for pair in pairs]
+    return Class(DOUBLET, usual, own[0] | own[1], 0.005, 0.3) if all(own) else None
+
+
+class Mixture:
+    """The fit of the classes to cells that need no weights. ``calls`` has its final thresholds."""
+
+    def __init__(self, cells: np.ndarray, classes: list[Class], calls: pd.DataFrame) -> None:
+        self.classes, self.calls = classes, calls.copy()
+        low, high = np.quantile(cells, [0.001, 0.9998], axis=0)
+        self.low = np.minimum(low, calls["negative"]).to_numpy(np.float32)
+        top = np.maximum(high, calls["threshold"] + calls["unit"]).to_numpy(np.float32)
+        self.width = np.maximum(top - self.low, 1e-6) / BINS
+        self._centres = self.low[:, None] + (np.arange(BINS) + 0.5) * self.width[:, None]
+        self._bins = np.clip((cells - self.low) / self.width, 0, BINS - 1).astype(np.uint8)
+        self._levels = np.array([kind.levels for kind in classes]).T
+        self._cells = frozen(cells)
+
+    def fit(self, rounds: int = _ROUNDS) -> None:
+        """Set the ``table`` of log weights by marker, bin and class, and the cells' ``chances``."""
+        priors = np.array([kind.prior for kind in self.classes])
+        handicaps = np.array([kind.handicap for kind in self.classes])
+        counts, shares = np.zeros((*self._centres.shape, len(priors)), np.float32), priors / priors.sum()
+        for done in range(rounds + 1):
+            agreement, defining = self._agreement()
+            expected = agreement / agreement.sum(axis=1, keepdims=True)
+            sizes = counts[0].sum(axis=0)
+            learnt = (self._smoothed(counts) + _IMAGINED * expected) / (sizes + _IMAGINED)
+            # Only what the atlas leaves open is learnt: the agreement has already counted the rest.
+            look = np.log(learnt + 0.02 * expected + 1e-6) - np.log(agreement) * _IMAGINED / (
+                sizes + _IMAGINED
+            )
+            self.table = frozen(np.log(agreement) + _TRUST * look)
+            self.log_prior = frozen(np.log(shares))
+            self.chances = softmax(self.logits(self.table, self.log_prior))
+            meets = self.chances * np.exp(self.logits(frozen(np.log(defining)), frozen(0 * priors)))
+            #: The share of each class's cells that meet its definition.
+            self.support = meets.sum(axis=0) / np.maximum(self.chances.sum(axis=0), 1e-9)
+            if done == rounds:
+                break
+            counts[:] = 0
+            _count(self._bins, frozen(meets), counts)
+            shares = handicaps * (counts[0].sum(axis=0) + 20 * priors) / len(meets)
+            self._move_thresholds(counts)
+
+    def logits(self, table: np.ndarray, start: np.ndarray) -> np.ndarray:
+        """Sum a table over the markers of each fitted cell."""
+        return sum_table(self._cells, self.low, self.width, table, start)
+
+    def _agreement(self) -> tuple[np.ndarray, np.ndarray]:
+        """Weigh each bin for each class, by all its levels and by its definition alone."""
+        cut, bright, unit = (self.calls[name].to_numpy()[:, None] for name in ("threshold", "bright", "unit"))
+        soft = SOFTNESS * unit * np.where(self.calls["call"] == UNKNOWN, 2, 1)[:, None]
+        above, high = (
+            expit((self._centres - cut) / soft),
+            expit((self._centres - np.maximum(bright, cut)) / soft),
+        )
+        states = np.stack([1 - above, above - high, high], axis=2)
+        usual = np.array([[_USUAL[level] for level in kind.usual] for kind in self.classes])
+        defining = np.ones_like(usual)
+        for at, kind in enumerate(self.classes):
+            for column, level in (kind.conditions or {}).items():
+                if level != EITHER:
+                    usual[at, column] = defining[at, column] = _DEFINING[level]
+        return states @ usual.transpose(1, 2, 0), states @ defining.transpose(1, 2, 0)
+
+    def _smoothed(self, counts: np.ndarray) -> np.ndarray:
+        gaps = (
+            np.subtract.outer(np.arange(BINS), np.arange(BINS))
+            * (self.width / self.calls["unit"].to_numpy())[:, None, None]
+        )
+        kernels = np.exp(-0.5 * (gaps / 0.25) ** 2)
+        return (kernels / kernels.sum(axis=1, keepdims=True)) @ counts
+
+    def _move_thresholds(self, counts: np.ndarray) -> None:
+        """Where a marker shows no valley, cut between the lineages that have it and those that lack it."""
+        named = np.array([kind.conditions is not None and kind.lineage != DOUBLET for kind in self.classes])
+        for at, call in enumerate(self.calls.itertuples()):
+            if call.reason == VALLEY or call.call == POSITIVE or "control" in call.reason or call.fixed:
+                continue
+            sides = [
+                counts[at][:, named & np.isin(self._levels[at], levels)].sum(axis=1)
+                for levels in (ABSENT[:1], PRESENT)
+            ]
+            if min(side.sum() for side in sides) < FEWEST:
+                continue
+            below, above = (side.cumsum() / side.sum() for side in sides)
+            negative, end, positive = self._centres[
+                at, [*np.searchsorted(below, [0.5, 0.98]), np.searchsorted(above, 0.5)]
+            ]
+            if positive - negative > call.unit and positive > end:
+                floor = min(call.threshold, call.zero + BACKGROUND * call.unit)
+                cut = max(end, negative + 0.35 * (positive - negative), floor)
+                bright = max(positive - call.unit / 2, (cut + positive) / 2)
+                self.calls.loc[call.Index, ["call", "threshold", "bright"]] = SPLIT, float(cut), float(bright)
+
+
+def sum_table(
+    cells: np.ndarray, low: np.ndarray, width: np.ndarray, table: np.ndarray, start: np.ndarray
+) -> np.ndarray:
+    """Add to ``start`` the table's row for each marker's bin, as cells x classes."""
+    sums = np.empty((len(cells), len(start)), np.float32)
+    _sum_table(frozen(cells), frozen(low), frozen(1 / width), frozen(table), frozen(start), sums)
+    return sums
+
+
+@bare_kernel
+def _sum_table(
+    cells: np.ndarray,
+    low: np.ndarray,
+    scale: np.ndarray,
+    table: np.ndarray,
+    start: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for cell in range(len(cells)):
+        row = sums[cell]
+        for kind in range(len(start)):
+            row[kind] = start[kind]
+        for marker in range(len(low)):
+            place = (cells[cell, marker] - low[marker]) * scale[marker]
+            weights = table[marker, int(min(max(place, 0), table.shape[1] - 1))]
+            for kind in range(len(start)):
+                row[kind] += weights[kind]
+
+
+@bare_kernel
+def _count(bins: np.ndarray, chances: np.ndarray, counts: np.ndarray) -> None:
+    for cell in range(len(bins)):
+        row = chances[cell]
+        for marker in range(bins.shape[1]):
+            totals = counts[marker, bins[cell, marker]]
+            for kind in range(len(row)):
+                totals[kind] += row[kind]
