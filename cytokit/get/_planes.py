@@ -1,10 +1,8 @@
 """Cells on one or two axes, in pixels, with the gates that were drawn there."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,20 +15,18 @@ from cytokit._core.parallel import map_threads
 from cytokit._core.row_blocks import Rows, row_blocks
 from cytokit._core.schema import KIND
 from cytokit._study.axes import AxisReader
+from cytokit._study.gate_axes import GateAxes, Subject
 from cytokit._study.instrument import COFACTORS, instrument_of, why_transformed
 from cytokit._study.probe import spread_of_cells
 from cytokit._vocabulary.channels import INTENSITIES, channel_kind
 from cytokit.get._gates import gates, members
 from cytokit.methods.blocks.groups import group_sizes
-from cytokit.methods.gates import Arcsinh, Axis, GateTree, Ratio, Spillover, display
+from cytokit.methods.gates import Arcsinh, Axis, GateTree, Ratio, display
 from cytokit.methods.gates.axes import WORKING
-from cytokit.methods.gates.logic import Name, shapes
+from cytokit.methods.gates.logic import Name
 from cytokit.methods.gates.membership import unpack
 from cytokit.methods.gates.shapes import Path, Shape
 from cytokit.methods.scales import SCALES, Scale
-
-#: What an axis measures, whatever its compensation and scale: a column of the study, or else a name.
-Subject: TypeAlias = int | Ratio | str
 
 #: So many cells are enough to choose an axis's scale and ends.
 _PROBE = 30_000
@@ -108,37 +104,13 @@ class Plane:
         return np.column_stack([display.to_fraction(axes[at], points[:, at]) for at in range(2)])
 
 
-class Planes:
+class Planes(GateAxes):
     """Puts a study's cells on the axes of its gates, or else on those of its working values."""
 
     def __init__(self, reader: AxisReader, tree: GateTree) -> None:
-        self.reader, self.tree, self.adata = reader, tree, reader.adata
+        super().__init__(reader, tree)
         self.blocks = row_blocks(adapter.samples(self.adata), reader.block_size)
         self.weights = adapter.weights(self.adata) if schema.SUPERCELL_SIZE in self.adata.obs else None
-
-    def children(self, parent: Path) -> list[Path]:
-        """List the populations that are cut from one."""
-        return [path for path in self.tree.gates if path[:-1] == parent]
-
-    def subject(self, axis: Axis | str) -> Subject:
-        """Say what an axis or a marker's name measures."""
-        if isinstance(axis, str):
-            return self.reader.column(axis, by_marker=True)
-        if isinstance(axis.channel, str):
-            matrix = axis.compensation
-            name = matrix.detector(axis.channel) if isinstance(matrix, Spillover) else axis.channel
-            with suppress(InputError):  # an unmixed dye has no column
-                return self.reader.column(name, by_marker=bool(axis.layer))
-        return axis.channel
-
-    def axis(self, subject: Subject, sample: str, first: Sequence[Path], layer: str | None = None) -> Axis:
-        """Find a subject's axis among a sample's gates, starting with the ``first`` populations."""
-        if layer is None:
-            for shape in self._shapes(sample, [*first, *self.tree.gates]):
-                for axis in shape.axes:
-                    if self.subject(axis) == subject:
-                        return axis
-        return self.reader.pin(Axis(str(self.adata.var_names[subject]), layer=layer or WORKING))
 
     def plane(
         self,
@@ -161,7 +133,7 @@ class Planes:
             sample: [self.axis(subject, sample, drawn, layer) for subject in subjects]
             for sample in dict(blocks)
         }
-        shown = [self._fitted(subject, blocks[0][0], cells, drawn, layer) for subject in subjects]
+        shown = [self.fitted(subject, blocks[0][0], cells, drawn, layer) for subject in subjects]
         bins = bins or (
             256 if (n_cells := np.count_nonzero(cells)) > 200_000 else 160 if n_cells > 2000 else 96
         )
@@ -177,6 +149,8 @@ class Planes:
         map_threads(fill, blocks)
         sources = {sample: [axis.source for axis in own] for sample, own in axes.items()}
         titles = [self.title(subject, axis) for subject, axis in zip(subjects, shown, strict=True)]
+        if self.matrix(first := blocks[0][0], list(self.tree.gates)):  # so other panels are compensated
+            titles = [self.marked(title, axis, first) for title, axis in zip(titles, shown, strict=True)]
         return Plane(shown, titles, sources, bins, pixels, self.weights)
 
     def title(self, subject: Subject, axis: Axis | None = None) -> str:
@@ -187,12 +161,11 @@ class Planes:
         detail = axis.layer if axis and axis.layer not in (None, WORKING, *SCALES) else detector
         return marker if marker in str(detail) else f"{marker} ({detail})"
 
-    def _shapes(self, sample: str, paths: Sequence[Path]) -> Iterator[Shape]:
-        own = self.tree.adjustments.get(sample, {})
-        for path in paths:
-            yield from shapes(own.get(path) or self.tree.gates[path])
+    def marked(self, title: str, axis: Axis, sample: str) -> str:
+        """Say in an axis's title if its values lack the compensation that they need."""
+        return f"{title}, uncompensated" if self.is_uncompensated(axis, sample) else title
 
-    def _fitted(
+    def fitted(
         self, subject: Subject, sample: str, cells: np.ndarray, drawn: Sequence[Path], layer: str | None
     ) -> Axis:
         """Give an axis a scale and ends. The whole study sets them, so that samples can be compared."""
@@ -208,7 +181,7 @@ class Planes:
         clouds = [np.concatenate(parts) for parts in zip(*probes, strict=True)]
         corners = [
             shape.outline()[:, at]
-            for shape in self._shapes(sample, drawn)
+            for shape in self.shapes(sample, drawn)
             for at, own in enumerate(shape.axes)
             if own.source == axis.source and len(shape.axes) <= 2
         ]

@@ -6,29 +6,36 @@ from typing import Any
 
 import numpy as np
 
+from cytokit._core.errors import InputError
 from cytokit.get._planes import Plane
-from cytokit.methods.gates import Axis, Ellipse, Polygon, Quadrant, Range, Rectangle, display
+from cytokit.methods.gates import Axis, Ellipse, Gate, Not, Polygon, Quadrant, Rectangle, display
 from cytokit.methods.gates.shapes import Shape
 
 #: A vertex on the border goes this far past it, to take in the cells that are piled up there.
 _PAST = 0.01
 
 
-def describe_axis(axis: Axis, title: str) -> dict[str, Any]:
-    """Give the page an axis's title and ticks. Small ticks have no label."""
-    labelled, small = display.ticks(axis)
-    places = display.to_fraction(axis, np.array([*labelled, *small])).tolist()
-    return {"title": title, "ticks": list(zip(places, [*labelled.values(), *[""] * len(small)], strict=True))}
+def region(gate: Gate | None) -> Shape | None:
+    """Give the region of a gate that is one, or the outside of one, if it can be drawn."""
+    inner = gate.operands[0] if isinstance(gate, Not) and len(gate.operands) == 1 else gate
+    return inner if isinstance(inner, Shape) and len(inner.axes) <= 2 else None
 
 
 def describe_shape(shape: Shape, siblings: Iterable[Shape], plane: Plane, sample: str) -> dict[str, Any]:
-    """Give the page a gate's kind, handles and outline."""
+    """Give the page a gate's kind, handles and outline. Kinds that no tool draws have no handles."""
     kind, directions = _kind(shape, siblings), plane.directions(shape, sample) or []
-    grips = _handles(shape, kind, [plane.shown[at] for at in directions])
-    points = np.full((len(grips), 2), 0.5)
-    points[:, directions] = grips
-    outline = plane.fractions(shape.outline(), directions).clip(0, 1)
-    return {"kind": kind, "handles": points.tolist(), "outline": outline.round(4).tolist()}
+    points = np.empty((0, 2))
+    if type(shape) in (Polygon, Rectangle, Ellipse):
+        grips = _handles(shape, kind, [plane.shown[at] for at in directions])
+        points = np.full((len(grips), 2), 0.5)
+        points[:, directions] = grips
+    outline = np.nan_to_num(plane.fractions(shape.outline(), directions)).clip(0, 1)
+    return {
+        "kind": kind,
+        "along": directions[0],
+        "handles": np.nan_to_num(points).tolist(),
+        "outline": outline.round(5).tolist(),
+    }
 
 
 def _kind(shape: Shape, siblings: Iterable[Shape]) -> str:
@@ -68,13 +75,14 @@ def _handles(shape: Shape, kind: str, shown: list[Axis]) -> np.ndarray:
 def new_shape(kind: str, shown: list[Axis], points: np.ndarray) -> Shape:
     """Make a gate from its handles, on the axes of the plot."""
     axes = [replace(axis, units="scale" if kind == "ellipse" else "instrument") for axis in shown]
-    starts: dict[str, Shape] = {
-        "range": Range(axes[0]),
-        "rectangle": Rectangle([(axis, (None, None)) for axis in axes]),
-        "polygon": Polygon(axes[0], axes[1], np.zeros((3, 2))),
-        "ellipse": Ellipse(axes, (0, 0), np.eye(2)),
-    }
-    return with_handles(starts[kind], shown, points)
+    if kind == "ellipse":
+        return with_handles(Ellipse(axes, (0, 0), np.eye(2)), shown, points)
+    if kind == "polygon":
+        return with_handles(Polygon(axes[0], axes[1], np.ones((3, 2))), shown, points, is_new=True)
+    sides = axes[:1] if kind == "range" else axes
+    if not np.ptp(points[:, : len(sides)], axis=0).all():
+        raise InputError(f"That {kind} has no width. Drag from one side of the cells to the other.")
+    return with_handles(Rectangle([(axis, (None, None)) for axis in sides]), shown, points)
 
 
 def new_quadrant(shown: list[Axis], point: np.ndarray, signs: str) -> Shape:
@@ -83,33 +91,40 @@ def new_quadrant(shown: list[Axis], point: np.ndarray, signs: str) -> Shape:
     return with_handles(Quadrant(x, y, (0, 0), signs), shown, point)
 
 
-def with_handles(shape: Shape, shown: list[Axis], points: np.ndarray) -> Shape:
+def with_handles(shape: Shape, shown: list[Axis], points: np.ndarray, is_new: bool = False) -> Shape:
     """Make the same kind of gate on the same axes, with its handles moved."""
+    places = points
     if isinstance(shape, Polygon):
-        points = np.where(
-            points <= 0,
-            np.minimum(points, -_PAST),
-            np.where(points >= 1, np.maximum(points, 1 + _PAST), points),
-        )
+        places = np.where(points <= 0, np.minimum(points, -_PAST), points)
+        places = np.where(points >= 1, np.maximum(points, 1 + _PAST), places)
     columns = [
         _coordinates(own, display.from_fraction(axis, at))
-        for own, axis, at in zip(shape.axes, shown, points.T, strict=False)
+        for own, axis, at in zip(shape.axes, shown, places.T, strict=False)
     ]
     if isinstance(shape, Polygon):
-        return replace(shape, vertices=np.column_stack(columns))
+        vertices = np.column_stack(columns)
+        if not is_new:
+            # Vertices that were not touched keep their numbers, even those far off the plot.
+            handles = map(tuple, _handles(shape, "polygon", shown).tolist())
+            known = dict(zip(handles, shape.vertices, strict=True))
+            vertices = np.array([known.get(tuple(at), new) for at, new in zip(points, vertices, strict=True)])
+        return replace(shape, vertices=vertices)
     if isinstance(shape, Ellipse):
         centre, *ends = np.column_stack(columns)
         arms = np.array(ends) - centre
+        if not np.abs(np.linalg.det(points[1:] - points[0])) > 1e-9:
+            raise InputError("That ellipse has no width. Drag across the cells, from corner to corner.")
         return Ellipse(shape.axes, centre, arms.T @ arms)
     assert isinstance(shape, Rectangle)
-    ranges = []
-    for (axis, limits), column, at in zip(shape.ranges, columns, points.T, strict=False):
+    ranges, before = [], _handles(shape, "rectangle", shown).T
+    for (axis, limits), column, at, was in zip(shape.ranges, columns, points.T, before, strict=False):
         if len(points) == 1:
             ranges.append((axis, [None if limit is None else column[0] for limit in limits]))
-        else:  # a side on the border is open
-            ranges.append(
-                (axis, [column.min() if at.min() > 0 else None, column.max() if at.max() < 1 else None])
-            )
+            continue
+        # A side that is put on the border is open; one that was not touched keeps its number.
+        low = limits[0] if at.min() == was[0] else column.min() if at.min() > 0 else None
+        high = limits[1] if at.max() == was[1] else column.max() if at.max() < 1 else None
+        ranges.append((axis, [low, high]))
     return Rectangle(ranges)
 
 
