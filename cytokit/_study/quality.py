@@ -10,12 +10,12 @@ from anndata import AnnData
 from cytokit._core import adapter, provenance, schema
 from cytokit._core.errors import InputError
 from cytokit.methods.qc.cohort import LEVELS
+from cytokit.methods.qc.landmarks import thinned
 from cytokit.methods.qc.profiles import channel_quantiles
-from cytokit.methods.qc.screen import thinned
 from cytokit.methods.qc.segments import by_channel
 
 #: ``qc_quantiles`` is an array, with a row for each row of ``qc_markers``. The others are tables.
-PARTS = ("qc_samples", "qc_filters", "qc_markers", "qc_quantiles", "flowcut_samples")
+PARTS = ("qc_samples", "qc_filters", "qc_gates", "qc_markers", "qc_quantiles", "flowcut_samples")
 Summary: TypeAlias = Mapping[str, Any]
 
 _MOST_CELLS = 100_000

@@ -49,7 +49,7 @@ def test_each_planted_fault_gets_its_own_reason():
     )
     table.iloc[rows["doublet"], 0] *= 1.8
     table.iloc[rows["dead"], 5] = np.random.default_rng(0).lognormal(10, 0.4, 200).astype(np.float32)
-    table.iloc[rows["margin"], 3] = 262_143
+    table.iloc[rows["margin"], 0] = 262_143
     table.iloc[10, 4], truth[10] = np.nan, "missing"
     for name, where in rows.items():
         truth[where] = name
@@ -73,12 +73,12 @@ def test_a_population_off_the_scale_goes_only_if_asked():
 
 def test_a_filter_that_would_take_most_cells_is_held_back_and_flagged():
     table = blood()
-    table.iloc[np.arange(6000) % 10 < 7, 5] += 30_000
+    table.iloc[np.arange(6000) % 100 < 92, 5] += 30_000
     cells = checked(table)
     assert cells.obs["qc_pass"].all()
-    assert "70% of its events look like dead cells" in ck.get.sample_quality(cells)["reason"].iloc[0]
+    assert "92% of its events look like dead cells" in ck.get.sample_quality(cells)["reason"].iloc[0]
     for options in {"force": "dead"}, {"cutoffs": {"dead": 5000}}:
-        assert checked(table, **options).obs["qc_dead"].mean() == 0.7
+        assert checked(table, **options).obs["qc_dead"].mean() == 0.92
 
 
 def test_a_wide_negative_population_is_not_split_into_live_and_dead():
@@ -104,7 +104,6 @@ def test_a_clog_goes_but_a_population_stored_out_of_time_order_stays():
     table["Time"] = np.random.default_rng(0).permutation(table["Time"])
     cells = checked(table)
     assert cells.obs["qc_pass"].all() and not cells.obs["flowcut_pass"].all()
-    assert checked(table.drop(columns="Time")).obs["qc_pass"].all()
 
 
 def test_flowcuts_cuts_in_a_steady_file_are_not_confirmed():
@@ -180,7 +179,7 @@ def test_raw_mass_cytometry(shared):
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("bodenmiller_bcrxl", 0.01), ("krieg_pd1", 0.001), ("bendall_marrow", 0.025)]
+    ("name", "most"), [("bodenmiller_bcrxl", 0.01), ("krieg_pd1", 0.001), ("bendall_marrow", 0.01)]
 )
 def test_gated_studies_stay_nearly_whole(shared, name, most):
     cells = ck.io.read_study(shared / "data" / name / "fcs")

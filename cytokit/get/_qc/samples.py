@@ -25,6 +25,7 @@ FINDINGS = {
     "gaussian": "misshapen pulses",
     "dead": "dead cells",
     "flowcut": "unsteady flow",
+    "gate": "events outside your gates",
 }
 
 

@@ -12,11 +12,15 @@ import numpy as np
 from cytokit.methods.blocks.groups import group_means, group_sizes
 from cytokit.methods.qc.cutoff import runs
 from cytokit.methods.qc.flowcut import BESIDE, KEPT, LOW_DENSITY, OUTLYING
+from cytokit.methods.qc.landmarks import thinned
 from cytokit.methods.qc.report import UNORDERED
-from cytokit.methods.qc.screen import thinned
 
 #: Events differ from the rest if, in some channel, they are off by this many SDs and standard errors.
 _SMALLEST_EFFECT, _SMALLEST_Z = 0.2, 5.5
+#: The sparse start and end of a good run are often a little brighter, so sparse times must differ by more.
+_SPARSE_EFFECT = 0.5
+#: Drift within one run stays below this many times that evidence.
+_OTHER_EVENTS = 1.5
 
 
 @dataclass(frozen=True)
@@ -47,14 +51,21 @@ def second_opinion(values: np.ndarray, first: FirstOpinion, names: list[str]) ->
     def not_checked(note: str, problem: str = "") -> SecondOpinion:
         return SecondOpinion(np.zeros(len(values), bool), "not checked", problem, note)
 
-    if first.time_column is None:
-        return not_checked("It has no usable time channel, so the run could not be checked.")
     if not first.flags:
         return not_checked(first.note.replace("Kept whole", "The run could not be checked"))
-    if first.flags[0] == "F" and not _is_in_time_order(values[:, first.time_column], first.segment):
+    if (
+        first.time_column is not None
+        and first.flags[0] == "F"
+        and not _is_in_time_order(values[:, first.time_column], first.segment)
+    ):
         return not_checked(f"{UNORDERED} No events were removed for it.", "order")
 
     removed = _confirmed(values, first.columns, first.reasons)
+    if first.time_column is None and not _is_one_run(values, first, removed):
+        return not_checked(
+            "It has no usable time channel, and its events do not seem to be in the order of acquisition, so "
+            "the run could not be checked."
+        )
     n_spared = np.count_nonzero((first.reasons != KEPT) & ~removed)
     status = "applied" if removed.any() else "not confirmed" if n_spared else "nothing found"
     column = None
@@ -68,6 +79,8 @@ def second_opinion(values: np.ndarray, first: FirstOpinion, names: list[str]) ->
         notes.append(f"{n_spared:,} events that flowCut marked look like the rest, and were kept.")
     if column is not None:
         notes.append(f"{names[column]} drifts or jumps during the run, even after cleaning.")
+    if first.time_column is None:
+        notes.append("It has no usable time channel, so it was checked in the order of its events.")
     return SecondOpinion(removed, status, "" if column is None else "unsteady", " ".join(notes))
 
 
@@ -75,6 +88,21 @@ def _is_in_time_order(time: np.ndarray, segment: int) -> bool:
     """Tell whether nearly all events are stored within a segment of their place in time."""
     displacement = np.argsort(time, kind="stable") - np.arange(len(time))
     return bool((np.abs(displacement) > segment).mean() < 0.01)
+
+
+def _is_one_run(values: np.ndarray, first: FirstOpinion, removed: np.ndarray) -> bool:
+    """Tell, without a clock, whether the events are in the order of acquisition.
+
+    A clog interrupts a run, which then goes on as before. A file that was sorted, or joined from gates or
+    tubes, does not come back to how it began.
+    """
+    if removed[0] or removed[-1]:
+        return False
+    if not removed.any() and "F" not in first.flags[1:]:
+        return True
+    kept = np.flatnonzero(~removed)
+    segments = np.where(removed, -1, (np.cumsum(~removed) - 1) // first.segment)
+    return bool(_evidence(values, first.columns, segments, kept).max() < _OTHER_EVENTS)
 
 
 def _confirmed(values: np.ndarray, columns: np.ndarray, reasons: np.ndarray) -> np.ndarray:
@@ -89,7 +117,8 @@ def _confirmed(values: np.ndarray, columns: np.ndarray, reasons: np.ndarray) -> 
         stretches[in_segments[start:stop]] = number
     if (stretches < 0).all() or (stretches >= 0).all():
         return stretches >= 0
-    differs = (_evidence(values, columns, stretches, np.flatnonzero(stretches < 0)) >= 1).any(axis=1)
+    effects = np.r_[_SPARSE_EFFECT, np.full(len(spans), _SMALLEST_EFFECT)]
+    differs = (_evidence(values, columns, stretches, np.flatnonzero(stretches < 0), effects) >= 1).any(axis=1)
     return np.append(differs, False)[stretches]
 
 
@@ -102,7 +131,13 @@ def _unsteady_column(values: np.ndarray, columns: np.ndarray, kept: np.ndarray, 
     return int(columns[evidence.argmax()]) if evidence.max() >= 1 else None
 
 
-def _evidence(values: np.ndarray, columns: np.ndarray, groups: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def _evidence(
+    values: np.ndarray,
+    columns: np.ndarray,
+    groups: np.ndarray,
+    usual: np.ndarray,
+    effect: np.ndarray | float = _SMALLEST_EFFECT,
+) -> np.ndarray:
     """Score each group and channel against the usual rows, by level and by spread. From 1 on, they differ."""
     reference = values[thinned(usual, 20_000)][:, columns]
     known = np.isfinite(reference)
@@ -115,7 +150,7 @@ def _evidence(values: np.ndarray, columns: np.ndarray, groups: np.ndarray, usual
     tested = values[rows].take(columns, axis=1)
     np.copyto(tested, centre, where=np.isnan(tested))
     errors = np.sqrt(1 / np.maximum(group_sizes(groups, n_groups), 1) + 1 / len(reference))
-    needed = np.maximum(_SMALLEST_EFFECT, _SMALLEST_Z * errors)[:, None]
+    needed = np.maximum(effect, _SMALLEST_Z * errors)[:, None]
     for part in tested, reference:
         np.subtract(part.clip(low, high, out=part), centre, out=part)
 

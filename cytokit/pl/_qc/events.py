@@ -21,7 +21,7 @@ from cytokit.get._qc.samples import FINDINGS
 from cytokit.methods.blocks.density import density
 from cytokit.methods.qc import clock, segments
 from cytokit.methods.qc.flowcut import LOW_DENSITY, REASONS
-from cytokit.methods.qc.screen import thinned
+from cytokit.methods.qc.landmarks import thinned
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
 from cytokit.pl._panels import Panels

@@ -21,7 +21,7 @@ from cytokit.pl._order import chosen
 
 #: Each filter has the same colour in every figure.
 FINDING_COLOURS = _style.palette(
-    ["flowcut", "doublet", "debris", "margin", "low_dna", "dead", "missing", "bead", "gaussian"]
+    ["flowcut", "doublet", "debris", "margin", "low_dna", "dead", "missing", "bead", "gaussian", "gate"]
 )
 _STATUS_COLOURS = {"suspect": _style.ACCENT, "unordered": "#555555", "ok": "#555555"}
 _CHECK_NAMES = {

@@ -1,8 +1,9 @@
 """Which of an object's channels each event filter can use."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -12,13 +13,10 @@ from cytokit._core import adapter, schema
 from cytokit._core.errors import InputError
 from cytokit._core.schema import KIND
 from cytokit._study.channels import describe_channels, detectors
-from cytokit._study.instrument import customary_cofactor, instrument_of, why_transformed
+from cytokit._study.instrument import instrument_of, why_transformed
 from cytokit._study.probe import spread_of_cells
 from cytokit._study.scale import channel_scales
 from cytokit._vocabulary.channels import INTENSITIES
-from cytokit.methods.qc.filters import MASS_COFACTOR
-from cytokit.methods.qc.screen import Channels
-from cytokit.methods.scales import Arcsinh
 
 _FORWARD, _SIDE = r"(?<![a-z])(fs|fsc|forward)(?![a-z])|fsc", r"(?<![a-z])(ss|side)(?![a-z])|ssc"
 _AREA, _HEIGHT, _WIDTH = r"\b(a|area|int)\b", r"\b(h|height|peak)\b", r"\b(w|width|tof)\b"
@@ -33,6 +31,43 @@ _BEAD_MASSES = (
 
 #: Detectors' names in lower case, by column.
 Names: TypeAlias = dict[int, str]
+
+
+@dataclass(frozen=True)
+class Channels:
+    """The columns that the filters can use. What a file lacks is empty."""
+
+    names: list[str]
+    stains: list[int]
+    forward: list[int]  # the area, or the only forward scatter
+    side: list[int]
+    height: list[int]  # of the forward scatter
+    width: list[int]
+    viability: list[int]
+    beads: list[int]
+    dna: list[int]
+    length: list[int]
+    gaussian: list[int]
+    is_mass: bool
+    #: Whether the intensities are linear, or on a scale that is known.
+    is_linear: bool
+    #: Makes a column linear again, where only transformed values are at hand.
+    inverses: Mapping[int, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)
+
+    def used_by(self, name: str) -> list[int]:
+        """List a filter's columns; none if the file does not support it."""
+        pulse = self.height or self.width
+        return {
+            "missing": self.stains,
+            "margin": [] if self.is_mass else self.forward + self.side + self.stains,
+            "bead": self.beads,
+            "low_dna": self.dna,
+            "debris": self.forward and self.forward + self.side,
+            "doublet": (self.length and self.dna and self.length + self.dna)
+            or (pulse and self.forward + pulse),
+            "gaussian": self.gaussian,
+            "dead": self.viability,
+        }[name]
 
 
 def linear_layer(adata: AnnData) -> str | None:
@@ -55,22 +90,20 @@ def find_channels(adata: AnnData, viability: str | None) -> Channels:
     is_mass = instrument_of(described, values) == "mass"
 
     inverses = _known_inverses(adata)
-    # Only the filters on intensities care about the scale, and telling it takes a while.
-    scale_matters = is_mass or viability is not None or "viability" in kinds
-    is_linear = bool(inverses) or not (scale_matters and why_transformed(described, values))
-    if is_mass and not is_linear:  # mass cytometry has one customary scale
-        inverses = dict.fromkeys(np.flatnonzero(is_intensity).tolist(), Arcsinh(MASS_COFACTOR).inverse)
 
     def of_kind(kind: str) -> Names:
         return {column: name for column, name in names.items() if kinds[column] == kind}
 
     scatter = {column: name for column, name in of_kind("scatter").items() if not re.search(_WIDTH, name)}
     forward = _area(_matching(_FORWARD, scatter))
+    named = of_kind("viability")
     dyes = (
-        _area(of_kind("viability"))
+        list(_matching(_AREA, named) or named)
         if viability is None
-        else adapter.marker_columns(adata, viability).tolist()
+        else adapter.marker_columns(adata, viability)[:1].tolist()
     )
+    # Only the filters that learn care about the scale, and telling it takes a while.
+    scale_matters = bool(is_mass or dyes or forward)
     return Channels(
         names=adata.var_names.tolist(),
         stains=np.flatnonzero(is_marker).tolist(),
@@ -78,14 +111,13 @@ def find_channels(adata: AnnData, viability: str | None) -> Channels:
         side=_area(_matching(_SIDE, scatter)),
         height=_same_pulse(forward, _HEIGHT, names),
         width=_same_pulse(forward, _WIDTH, names),
-        viability=dyes[:1],
+        viability=dyes,
         beads=_bead_columns(names, of_kind("stain")) if is_mass else [],
         dna=list(of_kind("dna")) if is_mass else [],
         length=list(of_kind("event_length"))[:1],
         gaussian=list(of_kind("gaussian")) if is_mass else [],
         is_mass=is_mass,
-        # A spectral instrument's usual cofactor would squeeze live and dead together.
-        cofactor=min(150, customary_cofactor(described, values)) if dyes and (is_linear or is_mass) else None,
+        is_linear=bool(inverses) or not (scale_matters and why_transformed(described, values)),
         inverses=inverses,
     )
 

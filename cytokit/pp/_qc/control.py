@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -11,18 +10,21 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import log, provenance, schema
+from cytokit._core import adapter, log, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.parallel import map_samples
-from cytokit._study.quality import PARTS, Summary, quantile_parts, sample_quantiles, stack
-from cytokit.methods.qc.confirm import FirstOpinion, second_opinion
-from cytokit.methods.qc.flowcut import KEPT
-from cytokit.methods.qc.screen import ADJUSTABLE, FILTERS, Channels, Tally, screen
+from cytokit._study.axes import AxisReader
+from cytokit._study.cuts import OWN_GATE, Cuts, filter_of, gate_table, require_chain
+from cytokit._study.quality import PARTS, Summary, quantile_parts, stack
+from cytokit.methods.gates import GateTree
+from cytokit.methods.gates.logic import shapes
+from cytokit.methods.qc.confirm import FirstOpinion
+from cytokit.methods.qc.filters import ADJUSTABLE, FILTERS
 from cytokit.pp._qc import flowcut as time_qc
-from cytokit.pp._qc.channels import find_channels, linear_layer
+from cytokit.pp._qc.channels import Channels, find_channels, linear_layer
 from cytokit.pp._qc.events import Events
-
-_REASONS = (*FILTERS, "flowcut")
+from cytokit.pp._qc.learn import learn
+from cytokit.pp._qc.screen import REASONS, File, Result, Tally, screen
 
 
 def quality_control(
@@ -32,16 +34,16 @@ def quality_control(
     force: str | Sequence[str] = (),
     viability: str | None = None,
     cutoffs: Mapping[str, float] | None = None,
+    cuts: Cuts | GateTree | None = None,
     flowcut: bool | Mapping[str, Any] = True,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Mark the events that are not good single cells, and sum up each sample for the checks across samples.
 
-    Run it after the transform. It applies the event filters that the channels support, and flowCut.
-    It errs towards keeping cells: a filter needs clear evidence, and of flowCut's stretches only those go
-    that differ from the rest of their file. A file that has no clock, or is not stored in time order,
-    loses nothing to flowCut.
+    Run it after the transform, on the whole study. The cuts for debris, doublets and dead cells are learnt
+    once, from some events of every sample, and then follow each sample's drift a little. flowCut looks for
+    clogs, and of its stretches only those go that differ from the rest of their file.
 
     Parameters
     ----------
@@ -51,13 +53,17 @@ def quality_control(
         Some of ``"missing"``, ``"margin"``, ``"bead"``, ``"low_dna"``, ``"debris"``, ``"doublet"``,
         ``"gaussian"`` and ``"dead"``; by default all that the channels support.
     force
-        Filters that remove all that they find. Otherwise one that would take a suspiciously large share is
-        held back and the sample flagged, and ``"margin"`` spares side scatter and piles of over 5%.
+        Filters that remove all that they find. Otherwise one that would take nearly all of the study is
+        held back, and ``"margin"`` removes only clumps at the top of forward scatter, not the cells that
+        saturate a marker or side scatter.
     viability
         The marker that is bright on dead cells, if its name does not show it.
     cutoffs
         Cuts to use instead of the learnt ones, by filter: linear intensities for ``bead``, ``low_dna``,
         ``debris`` and ``dead``; a ratio to the usual for ``doublet``; robust SDs for ``gaussian``.
+    cuts
+        Gates to apply instead of learning them, such as those of ``ck.get.cleaning_gates`` after editing.
+        Each must lie inside the one before. Events outside a gate of your own get the reason ``"gate"``.
     flowcut
         Whether to run flowCut, or options for ``ck.pp.flowcut``.
     n_jobs
@@ -69,33 +75,38 @@ def quality_control(
     -------
     Sets ``obs["qc_pass"]``; ``obs["qc_reason"]``, the first test that an event failed; and for each filter
     a mask of what it found, such as ``obs["qc_doublet"]``. Nothing is removed. ``ck.get.event_filters``
-    has the counts, and ``ck.get.sample_quality`` the verdict on each sample.
+    has the counts, ``ck.get.cleaning_gates`` the cuts, and ``ck.get.sample_quality`` the verdict on each
+    sample.
     """
     adata = adata.copy() if copy else adata
     events, forced, cutoffs = Events(adata), _as_list(force), dict(cutoffs or {})
     channels = find_channels(adata, viability)
-    names = _chosen_filters(channels, filters, forced, cutoffs)
+    cuts, reader = _decide(adata, channels, filters, forced, cutoffs, cuts), AxisReader(adata)
     opinions = _run_flowcut(events, channels, flowcut, n_jobs) if flowcut is not False else {}
 
     raw_layer = schema.RAW if schema.RAW in adata.layers else linear_layer(adata)
     values = {layer: events.values(layer) for layer in {None, linear_layer(adata), raw_layer}}
     scaled, linear, raw = values[None], values[linear_layer(adata)], values[raw_layer]
-    work = {name: _File(scaled[name], linear[name], raw[name], opinions.get(name)) for name in events.rows}
-    check = partial(_check, channels=channels, names=names, cutoffs=cutoffs, forced=forced)
+    work = {
+        name: File(scaled[name], linear[name], raw[name], reader.block(name, rows), opinions.get(name))
+        for name, rows in events.rows.items()
+    }
+    check = partial(screen, channels=channels, cuts=cuts, all_piles="margin" in forced)
     results = map_samples(
         check, work, size=lambda file: len(file.values), title="Event filters", n_jobs=n_jobs
     )
 
-    events.mark("qc", {sample: result.reasons for sample, result in results.items()}, _REASONS)
-    for name in FILTERS:
-        if name in names:
+    reasons = REASONS if OWN_GATE in cuts.notes else REASONS[:-1]
+    events.mark("qc", {sample: result.reasons for sample, result in results.items()}, reasons)
+    for name in *FILTERS, OWN_GATE:
+        if name in cuts.notes:
             mask = np.zeros(adata.n_obs, bool)
             for sample, rows in events.rows.items():
                 mask[rows] = results[sample].masks.get(name, False)
             adata.obs[f"qc_{name}"] = mask
         elif f"qc_{name}" in adata.obs:
             del adata.obs[f"qc_{name}"]
-    _store_summary(adata, results, [channels.names[column] for column in channels.stains])
+    _store_summary(adata, results, [channels.names[column] for column in channels.stains], cuts)
 
     removed: Counter[str] = Counter()
     for tally in (tally for result in results.values() for tally in result.tallies):
@@ -105,13 +116,28 @@ def quality_control(
         adata,
         "quality_control",
         f"obs['qc_pass'] is False for {removed.total() / adata.n_obs:.2%} of the events ({causes or 'none'})",
-        filters=names,
-        channels={name: [channels.names[at] for at in channels.used_by(name)] for name in names},
+        filters=list(cuts.notes),
+        channels=cuts.channels,
         force=forced,
         cutoffs=cutoffs,
         flowcut=flowcut,
     )
     return adata if copy else None
+
+
+def learn_cuts(
+    probe: AnnData,
+    *,
+    filters: str | Sequence[str] | None = None,
+    force: str | Sequence[str] = (),
+    viability: str | None = None,
+    cutoffs: Mapping[str, float] | None = None,
+    cuts: Cuts | GateTree | None = None,
+    flowcut: bool | Mapping[str, Any] = True,
+) -> Cuts:
+    """Decide from a study's prepared probe what `quality_control` would on all of its cells."""
+    forced, cutoffs, channels = _as_list(force), dict(cutoffs or {}), find_channels(probe, viability)
+    return _decide(probe, channels, filters, forced, cutoffs, cuts)
 
 
 def store_quality(adata: AnnData, summaries: Iterable[Summary]) -> None:
@@ -146,24 +172,40 @@ def store_quality(adata: AnnData, summaries: Iterable[Summary]) -> None:
             )
 
 
-@dataclass(frozen=True)
-class _File:
-    values: np.ndarray
-    linear: np.ndarray
-    raw: np.ndarray
-    flowcut: FirstOpinion | None
+def _decide(
+    adata: AnnData,
+    channels: Channels,
+    filters: str | Sequence[str] | None,
+    forced: list[str],
+    cutoffs: Mapping[str, float],
+    cuts: Cuts | GateTree | None,
+) -> Cuts:
+    if isinstance(cuts, Cuts):
+        return cuts
+    names = _chosen_filters(channels, filters, forced, cutoffs)
+    if cuts is None:
+        return learn(adata, channels, names, cutoffs, forced)
+    if not isinstance(cuts, GateTree):
+        raise InputError("cuts= takes gates, as ck.get.cleaning_gates gives them. Give numbers as cutoffs=.")
+    if cutoffs or filters is not None:
+        raise InputError(
+            "With cuts=, the gates decide. Move or remove one instead of giving cutoffs= or filters=."
+        )
+    require_chain(cuts)
+    reader, sample = AxisReader(adata), str(adapter.samples(adata)[0])
+    used = {name: channels.used_by(name) for name in names if name in ("missing", *forced)}
+    for path, gate in cuts.gates.items():
+        for axis in (axis for shape in shapes(gate) for axis in shape.axes):
+            reader.check(axis, sample)
+            name = axis.channel if isinstance(axis.channel, str) else axis.channel.x
+            used.setdefault(filter_of(path), []).append(reader.column(name, by_marker=bool(axis.layer)))
+    markers = {name: [channels.names[at] for at in used[name]] for name in REASONS if name in used}
+    return Cuts(
+        cuts, {name: "" if name == "missing" else "outside the given gate" for name in markers}, markers
+    )
 
 
-@dataclass(frozen=True)
-class _Result:
-    reasons: np.ndarray
-    masks: dict[str, np.ndarray]
-    tallies: list[Tally]
-    facts: dict[str, Any]
-    quantiles: np.ndarray
-
-
-def _store_summary(adata: AnnData, results: dict[str, _Result], markers: list[str]) -> None:
+def _store_summary(adata: AnnData, results: dict[str, Result], markers: list[str], cuts: Cuts) -> None:
     tallies = {
         sample: {name: [getattr(tally, name) for tally in result.tallies] for name in Tally._fields}
         for sample, result in results.items()
@@ -171,6 +213,7 @@ def _store_summary(adata: AnnData, results: dict[str, _Result], markers: list[st
     summary = {
         "qc_samples": stack({sample: result.facts for sample, result in results.items()}),
         "qc_filters": stack(tallies),
+        "qc_gates": gate_table(cuts, results),
         **quantile_parts(markers, {sample: result.quantiles for sample, result in results.items()}),
     }
     for name, part in summary.items():
@@ -227,36 +270,3 @@ def _run_flowcut(
         )
         for sample, flags, note, clock in rows
     }
-
-
-def _check(
-    sample: str,
-    file: _File,
-    channels: Channels,
-    names: list[str],
-    cutoffs: Mapping[str, float],
-    forced: list[str],
-) -> _Result:
-    screening = screen(file.linear, file.raw, channels, names, cutoffs, forced)
-    masks, rows = dict(screening.masks), list(screening.rows)
-    opinion = file.flowcut and second_opinion(file.values, file.flowcut, channels.names)
-    if opinion:
-        masks["flowcut"] = opinion.removed
-    reasons = np.full(len(file.values), KEPT, np.int8)
-    for name in reversed(masks):
-        reasons[masks[name]] = _REASONS.index(name)
-    if file.flowcut and opinion:
-        n_marked = int((file.flowcut.reasons != KEPT).sum())
-        n_removed = int((reasons == _REASONS.index("flowcut")).sum())
-        rows.append(Tally("flowcut", opinion.status, n_marked, n_removed, opinion.note))
-
-    kept = np.flatnonzero(reasons == KEPT)
-    facts = {
-        "n_events": len(reasons),
-        "n_kept": len(kept),
-        "margin_share": screening.margin_share,
-        "margin_channel": max(screening.off_scale, key=screening.off_scale.__getitem__, default=""),
-        "time_problem": opinion.problem if opinion else "",
-        "time_note": opinion.note if opinion else "",
-    }
-    return _Result(reasons, masks, rows, facts, sample_quantiles(file.values, kept, channels.stains))

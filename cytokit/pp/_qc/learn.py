@@ -1,0 +1,215 @@
+"""Learning a study's cuts, each from the events that those before it left."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from anndata import AnnData
+
+from cytokit._study.cuts import GATE_NAMES, Cuts
+from cytokit.methods.gates import GateTree
+from cytokit.methods.gates.kernels import in_polygon
+from cytokit.methods.gates.logic import Not
+from cytokit.methods.gates.shapes import Gate, Rectangle
+from cytokit.methods.qc import dead, debris, doublets, ions
+from cytokit.methods.qc.filters import FILTERS
+from cytokit.methods.qc.landmarks import Cut, along, box, thinned
+from cytokit.pp._qc.channels import Channels
+from cytokit.pp._qc.probe import Measure, Probe, as_gate
+
+#: Live cells take up to some tens of counts of cisplatin, which on this scale stay close to zero.
+_MASS_DYE_COFACTOR = 30.0
+
+
+class _Plot(NamedTuple):
+    """A cut, and the two channels that it lies on."""
+
+    x: Measure
+    y: Measure
+    cut: Cut
+    suffix: str = ""
+
+
+def learn(
+    adata: AnnData,
+    channels: Channels,
+    names: Sequence[str],
+    cutoffs: Mapping[str, float],
+    forced: Sequence[str],
+) -> Cuts:
+    """Learn the named filters' gates. Those that are ``forced`` or given a cut-off are never held back."""
+    learner, gates, held_back, notes = _Learner(adata, channels, cutoffs), GateTree(), GateTree(), {}
+    for name in names:
+        notes[name] = (
+            "a marker has no value" if name == "missing" else "no pile at the top of forward scatter"
+        )
+        for plot in getattr(learner, name)() if name != "missing" else ():
+            notes[name] = plot.cut.note
+            if plot.cut.corners is None:
+                continue
+            left = learner.left & learner.passing(plot)
+            label = f"{GATE_NAMES[name]} {plot.suffix}".strip()
+            if name not in (*forced, *cutoffs) and left.sum() < (1 - FILTERS[name]) * learner.left.sum():
+                held_back.add(label, learner.gate(name, plot))
+                continue
+            learner.removed[name], learner.left = learner.left & ~left, left
+            path = gates.add(label, learner.gate(name, plot), next(reversed(gates.gates), None))
+            for sample, factors in zip(learner.probe.names, _drift(plot.cut, learner.n_samples), strict=True):
+                if (factors != 1).any():
+                    gates.adjust(path, sample, as_gate(plot.x, plot.y, plot.cut.corners * factors))
+    used = {name: [channels.names[at] for at in learner.channels.used_by(name)] for name in names}
+    return Cuts(gates, notes, used, held_back)
+
+
+def _drift(cut: Cut, n_samples: int) -> np.ndarray:
+    """Give each sample's factors. A single sample is the study, and has none."""
+    return np.ones((n_samples, 2)) if cut.drift is None or n_samples == 1 else cut.drift
+
+
+class _Learner:
+    """A method for each filter, which yields its plots."""
+
+    def __init__(self, adata: AnnData, channels: Channels, cutoffs: Mapping[str, float]) -> None:
+        self.probe, self.channels, self.cutoffs = Probe(adata, channels), channels, cutoffs
+        self.n_samples = len(self.probe.names)
+        self.left = np.ones(len(self.probe.samples), bool)
+        self.removed: dict[str, np.ndarray] = {}
+        if len(dyes := channels.viability) > 1 and "dead" not in cutoffs:
+            dyes = [column for column in dyes if np.isfinite(self.probe[column].values).any()] or dyes[:1]
+            if len(dyes) > 1:
+                dyes = [max(dyes, key=lambda at: dead.separation(self.probe[at].values, self._noise(at)))]
+        self.channels = replace(channels, viability=dyes[:1])
+
+    def gate(self, name: str, plot: _Plot) -> Gate:
+        """Make the study's gate. Only that of beads can have more than two axes."""
+        assert plot.cut.corners is not None
+        if name == "bead" and len(self.channels.beads) != 2:
+            masses, counts = map(self.probe.__getitem__, self.channels.beads), plot.cut.corners[3, :1]
+            return Not(Rectangle([(mass.axis, (mass.places(counts)[0], None)) for mass in masses]))
+        return as_gate(plot.x, plot.y, plot.cut.corners)
+
+    def passing(self, plot: _Plot) -> np.ndarray:
+        """Tell which of the probe's events a cut keeps."""
+        assert plot.cut.corners is not None
+        factors = _drift(plot.cut, self.n_samples)[self.probe.samples]
+        x, y = plot.x.values / factors[:, 0], plot.y.values / factors[:, 1]
+        if len(plot.cut.corners) == 2:
+            (left, bottom), (right, top) = plot.cut.corners
+            return ~((x < left) | (x >= right) | (y < bottom) | (y >= top))
+        return in_polygon(x, y, plot.cut.corners.clip(-1e15, 1e15)) | np.isnan(x + y)
+
+    def margin(self) -> Iterator[_Plot]:
+        if not self.channels.forward:
+            return
+        forward, side = self._scatter()
+        parts = np.split(forward.values, np.flatnonzero(np.diff(self.probe.samples)) + 1)
+        limits = debris.detector_limits(parts)
+        if not (pile := forward.values >= limits[self.probe.samples]).any():
+            return
+        if debris.is_population(pile, forward.values, side.values if side is not forward else None):
+            yield _Plot(forward, side, Cut("kept the large cells at the top of forward scatter"))
+            return
+        usual = limits[np.isfinite(limits)].max()
+        # A hair below the limit, so that no rounding lets the pile in.
+        corners = box(x=(-np.inf, usual * (1 - 1e-6)))
+        yield _Plot(
+            forward, side, Cut("at the top of forward scatter", corners, along(0, np.log(limits / usual)))
+        )
+
+    def bead(self) -> Iterator[_Plot]:
+        counts, masses = self.cutoffs.get("bead", ions.BEAD_COUNTS), self.channels.beads
+        cut = Cut(f"over {counts:g} counts in every bead channel", ions.not_both_above(counts, counts))
+        yield _Plot(self.probe[masses[0]], self.probe[masses[:2][-1]], cut)
+
+    def low_dna(self) -> Iterator[_Plot]:
+        first, dna = self.probe[self.channels.dna[0]], self.probe[self.channels.dna[-1]]
+        if (counts := self.cutoffs.get("low_dna")) is None:
+            yield _Plot(first, dna, ions.learn_low_dna(*self._fit(dna), self.n_samples))
+            return
+        # The cut-off is for the mean of the isotopes, which are in a fixed ratio.
+        totals = np.nansum([first.values, dna.values], axis=1)
+        limit = counts * (totals[1] / totals.mean() if totals.mean() > 0 else 1)
+        yield _Plot(first, dna, Cut(f"DNA below {counts:,.3g} counts", box(y=(limit, np.inf))))
+
+    def debris(self) -> Iterator[_Plot]:
+        forward, side = self._scatter()
+        if (limit := self.cutoffs.get("debris")) is not None:
+            corners = box(x=(forward.linear(np.array(limit)), np.inf))
+            yield _Plot(forward, side, Cut(f"forward scatter below {limit:,.6g}", corners))
+            return
+        rows = self._rows(forward, side)
+        dim = np.ones(len(rows), bool)
+        for column in self.channels.viability:
+            dye = self.probe[column].values[rows]
+            dim[np.isfinite(dye)] = dead.dim_events(dye[np.isfinite(dye)], self._noise(column))
+        stained = debris.stained_events(self.probe.stains)[rows]
+        sizes, samples = (forward.values[rows], side.values[rows]), self.probe.samples[rows]
+        yield _Plot(forward, side, debris.learn_debris(*sizes, stained, dim, samples, self.n_samples))
+
+    def doublet(self) -> Iterator[_Plot]:
+        channels, cutoff = self.channels, self.cutoffs.get("doublet")
+        if channels.length and channels.dna:
+            length, dna = self.probe[channels.length[0]], self.probe[channels.dna[-1]]
+            yield _Plot(length, dna, ions.learn_ion_doublets(*self._fit(length, dna), self.n_samples, cutoff))
+            return
+        area, column = self.probe[channels.forward[0]], (channels.height or channels.width)[0]
+        by_height = bool(channels.height)
+        # Some exports mix up the names of height and width, so the values have the last word.
+        if by_height and channels.width:
+            *pulse, _ = self._fit(area, self.probe[column], self.probe[channels.width[0]])
+            if doublets.are_swapped(*(thinned(values, 20_000) for values in pulse)):
+                column = channels.width[0]
+        self.channels = replace(channels, height=[column], width=[])
+        other = self.probe[column]
+        rows = self._rows(area, other)
+        pulse, samples = [area.values[rows], other.values[rows]], self.probe.samples[rows]
+        stains = self.probe.stains[rows]
+        yield _Plot(
+            area,
+            other,
+            doublets.learn_doublets(pulse[0], pulse[1], by_height, stains, samples, self.n_samples, cutoff),
+        )
+
+    def gaussian(self) -> Iterator[_Plot]:
+        for column in self.channels.gaussian:
+            name, parameter = self.channels.names[column], self.probe[column]
+            values, samples = self._fit(parameter)
+            is_residual, cutoff = name.lower() == "residual", self.cutoffs.get("gaussian")
+            cut = ions.learn_gaussian(values, is_residual, samples, self.n_samples, cutoff)
+            yield _Plot(self._beside(parameter), parameter, cut, name)
+
+    def dead(self) -> Iterator[_Plot]:
+        (column,) = self.channels.viability
+        dye = self.probe[column]
+        across = self._scatter()[1] if self.channels.forward else self._beside(dye)
+        if (limit := self.cutoffs.get("dead")) is not None:
+            top = limit if self.channels.is_mass else dye.linear(np.array(limit))
+            yield _Plot(across, dye, Cut(f"dye above {limit:,.4g}", box(y=(-np.inf, top))))
+            return
+        values, *scatter, samples = self._fit(dye, *(self._scatter() if self.channels.forward else ()))
+        sizes = (scatter[0], scatter[1]) if scatter else None
+        small = dye.values[self.removed.get("debris", False) & np.isfinite(dye.values)]
+        cut = dead.learn_dead(values, self._noise(column), sizes, small, samples, self.n_samples)
+        yield _Plot(across, dye, cut)
+
+    def _scatter(self) -> tuple[Measure, Measure]:
+        """Give forward and side scatter, or forward twice."""
+        return self.probe[self.channels.forward[0]], self.probe[
+            (self.channels.side or self.channels.forward)[0]
+        ]
+
+    def _beside(self, measure: Measure) -> Measure:
+        """Choose a channel against which to show a cut on one."""
+        return self.probe[self.channels.dna[-1]] if self.channels.dna else measure
+
+    def _noise(self, dye: int) -> float:
+        return _MASS_DYE_COFACTOR if self.channels.is_mass else self.probe.cofactors[dye]
+
+    def _rows(self, *measures: Measure) -> np.ndarray:
+        return np.flatnonzero(self.left & np.isfinite([measure.values for measure in measures]).all(axis=0))
+
+    def _fit(self, *measures: Measure) -> list[np.ndarray]:
+        """Give the values of the events that are left, and then their samples."""
+        rows = self._rows(*measures)
+        return [*(measure.values[rows] for measure in measures), self.probe.samples[rows]]
