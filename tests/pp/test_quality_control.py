@@ -49,7 +49,7 @@ def test_each_planted_fault_gets_its_own_reason():
     )
     table.iloc[rows["doublet"], 0] *= 1.8
     table.iloc[rows["dead"], 5] = np.random.default_rng(0).lognormal(10, 0.4, 200).astype(np.float32)
-    table.iloc[rows["margin"], 0] = 262_143
+    table.iloc[rows["margin"], 0] = 2**20
     table.iloc[10, 4], truth[10] = np.nan, "missing"
     for name, where in rows.items():
         truth[where] = name

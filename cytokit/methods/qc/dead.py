@@ -95,7 +95,11 @@ def _dead_peak(level: np.ndarray, live: float) -> tuple[float, float] | None:
     """Find the foot and the top of the first peak that is well above the live cells."""
     profile = Profile(level, 0.12, 0.7)
     for top in profile.tops:
-        if profile.grid[top] > live + _APART and (valley := profile.valley_below(top)):
+        if (valley := profile.valley_below(top)) is None:
+            continue
+        # The shallower the valley, the further off the peak must be.
+        fill = np.interp(np.mean(valley), profile.grid, profile.counts) / profile.counts[top]
+        if profile.grid[top] > live + _APART + fill / 2:
             # Dying cells fill the valley, and are kept. An empty one is cut near its middle.
             return max(min(valley[1], np.mean(valley) + 0.7), live + 1), profile.grid[top]
     return None

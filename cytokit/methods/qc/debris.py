@@ -112,8 +112,9 @@ def is_population(pile: np.ndarray, forward: np.ndarray, side: np.ndarray | None
         return False
     just_below = ~pile & (forward > 0.85 * forward[pile].min())
     grain = np.zeros(len(pile)) if side is None else log_size(np.nan_to_num(side))
-    is_alike = 0 < robust_sd(grain[pile]) < 0.25 and np.median(grain[pile]) > np.median(grain) + 0.2
-    return bool(is_alike or pile.mean() > 0.15 or just_below.sum() > pile.sum() / 2)
+    is_large = side is None or np.median(grain[pile]) > np.median(grain) + 0.2
+    is_one_kind = 0 < robust_sd(grain[pile]) < 0.25 or just_below.sum() > pile.sum() / 2
+    return bool(pile.mean() > 0.15 or (is_large and is_one_kind))
 
 
 def _smallest_cells(size: np.ndarray, grain: np.ndarray, stained: np.ndarray) -> _Peak | None:

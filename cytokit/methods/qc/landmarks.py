@@ -68,8 +68,9 @@ class Profile:
         for left, right in pairwise(self.tops):
             if right == top:
                 between = self.counts[left:right]
-                level = 1.5 * between.min() + 0.002 * min(between[0], self.counts[top])
-                floor = left + np.flatnonzero(between <= min(level, (between.min() + between[0]) / 2))
+                lowest, rim = between.min(), min(between[0], self.counts[top])
+                rise = min(0.5 * lowest + 0.002 * rim, 0.2 * (self.counts[top] - lowest), (rim - lowest) / 2)
+                floor = left + np.flatnonzero(between <= lowest + rise)
                 return self.grid[floor[0]], self.grid[floor[-1]]
         return None
 
