@@ -7,6 +7,7 @@ the file is the user's.
 
 import errno
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -79,6 +80,21 @@ def replacing(path: PathLike) -> Iterator[Path]:
     with _temporary(Path(path)) as temporary:
         yield temporary
         temporary.replace(path)
+
+
+@contextmanager
+def staging_in(folder: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a hidden folder for workers to write to. If the block succeeds, its files move up together."""
+    staging = _hidden(folder / "files", "partial")
+    try:
+        with explained(folder):
+            staging.mkdir(parents=True)
+        yield staging
+        changes = {folder / file.name: file for file in sorted(staging.glob("[!.]*"))}
+        require_replaceable(changes, overwrite=overwrite)
+        swap(changes)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def require_replaceable(paths: Iterable[PathLike], *, overwrite: bool = False) -> None:

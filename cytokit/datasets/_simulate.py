@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from cytokit._core import schema
 from cytokit._core.errors import InputError
-from cytokit._core.files import PathLike, replacing, write_csv
+from cytokit._core.files import PathLike, together, write_csv, writing
 from cytokit._core.log import progress
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._formats.fcs.spillover import format_spillover
@@ -22,11 +22,14 @@ ACTIVATED, MARKER, RISE = "Classical monocytes", "pSTAT1", 1.0
 EFFECTS = "disease triples non-classical monocytes, and raises pSTAT1 in classical ones; D03 has a clog."
 
 _MARK = "Simulated by cytokit"
+_NOTE = "SIMULATED.txt"
 _TOP = 262_144
 _EVENTS_A_SECOND = 500
 
 
-def simulate(folder: PathLike, *, n_samples: int = 12, n_cells: int = 25_000, rng: Rng = 0) -> AnnData:
+def simulate(
+    folder: PathLike, *, n_samples: int = 12, n_cells: int = 25_000, rng: Rng = 0, overwrite: bool = False
+) -> AnnData:
     """Write a flow cytometry study of blood whose truth is known.
 
     Healthy and diseased donors are spread evenly over two batches, which differ in each dye's
@@ -45,6 +48,8 @@ def simulate(folder: PathLike, *, n_samples: int = 12, n_cells: int = 25_000, rn
         The typical number of events in a file.
     rng
         The seed.
+    overwrite
+        Also replace files of an earlier simulation that were changed since.
 
     Returns
     -------
@@ -54,7 +59,9 @@ def simulate(folder: PathLike, *, n_samples: int = 12, n_cells: int = 25_000, rn
     folder, seed = Path(folder).expanduser(), resolve_seed(rng)
     if n_samples < 1 or n_cells < 1:
         raise InputError("A cohort needs at least one sample, and one cell in each.")
-    _claim(folder)
+    # An interrupted call leaves only its empty folder for the files, and hidden ones.
+    if not (folder / _NOTE).exists() and (folder.is_file() or any(map(Path.is_file, folder.rglob("[!.]*")))):
+        raise InputError(f"{folder} holds other files. Name a new or empty folder.")
     numbers = np.arange(n_samples)
     sheet = pd.DataFrame({schema.SAMPLE: [f"D{number + 1:02}" for number in numbers]})
     sheet["file"] = "fcs/" + sheet[schema.SAMPLE] + ".fcs"
@@ -66,15 +73,18 @@ def simulate(folder: PathLike, *, n_samples: int = 12, n_cells: int = 25_000, rn
     }
 
     truths = []
-    for number, row in progress(list(enumerate(sheet.to_dict("records"))), "Simulating", unit="file"):
-        own = np.random.default_rng([seed, number])
-        events, *truth = _acquire(
-            n_cells, row["condition"] == "disease", gains[row["batch"]], number == 2, own
-        )
-        _write(folder / row["file"], events)
-        truths.append(truth)
-    write_csv(sheet, folder / "samples.csv")
-    write_csv(blood.PANEL, folder / "panel.csv")
+    with together():
+        with writing(folder / _NOTE, overwrite=overwrite) as temporary:
+            temporary.write_text(f"{_MARK}: these are not measurements.\n", "utf-8")
+        for number, row in progress(list(enumerate(sheet.to_dict("records"))), "Simulating", unit="file"):
+            own = np.random.default_rng([seed, number])
+            events, *truth = _acquire(
+                n_cells, row["condition"] == "disease", gains[row["batch"]], number == 2, own
+            )
+            _write(folder / row["file"], events, overwrite)
+            truths.append(truth)
+        write_csv(sheet, folder / "samples.csv", overwrite=overwrite)
+        write_csv(blood.PANEL, folder / "panel.csv", overwrite=overwrite)
 
     cells = read_study(folder / "samples.csv", panel=folder / "panel.csv")
     population, artefact = np.hstack(truths)
@@ -83,14 +93,6 @@ def simulate(folder: PathLike, *, n_samples: int = 12, n_cells: int = 25_000, rn
         cells.obs[f"{schema.GATE_LAYER}{depth}"] = labels.take(population, allow_fill=True)
     cells.obs["artefact"] = pd.Categorical.from_codes(artefact, [*blood.ARTEFACTS, "clog"])
     return cells
-
-
-def _claim(folder: Path) -> None:
-    note = folder / "SIMULATED.txt"
-    if folder.exists() and not note.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} holds other files. Name a new or empty folder.")
-    with replacing(note) as temporary:
-        temporary.write_text(f"{_MARK}: these are not measurements.\n")
 
 
 def _acquire(
@@ -117,10 +119,10 @@ def _acquire(
     return np.column_stack([events, 100 * waits.cumsum()]), np.where(artefact < 0, population, -1), artefact
 
 
-def _write(path: Path, events: np.ndarray) -> None:
+def _write(path: Path, events: np.ndarray, overwrite: bool) -> None:
     keywords = {"$CYT": _MARK, "$TIMESTEP": "0.01", "$SPILLOVER": format_spillover(blood.spillover())}
     for n, channel in enumerate([*blood.SCATTER, *blood.PANEL["channel"], "Time"], 1):
         keywords |= {f"$P{n}N": channel, f"$P{n}B": "32", f"$P{n}E": "0,0", f"$P{n}R": str(_TOP)}
     keywords |= {f"$P{n}S": marker for n, marker in enumerate(blood.PANEL["marker"], len(blood.SCATTER) + 1)}
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with writing(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
         write_dataset(file, keywords, [events], events.shape)

@@ -2,39 +2,41 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import xxhash
 from anndata import AnnData
 
 from cytokit._core import adapter, layers, schema
 from cytokit._core.errors import InputError, listing, missing
-from cytokit._core.files import PathLike, replacing, write_csv
+from cytokit._core.files import PathLike, together, write_csv, writing
 from cytokit._core.log import logger, progress
 from cytokit._core.version import __version__
-from cytokit._formats.fcs import spillover
-from cytokit._formats.fcs.dataset import channel_names
-from cytokit._formats.fcs.text import number
+from cytokit._formats.fcs.copies import Storage
+from cytokit._formats.fcs.dataset import open_dataset
 from cytokit._formats.fcs.write import write_dataset
 from cytokit._study.channels import numbered
-from cytokit._study.records import LAYER_KEYWORD, RESULTS_KEYWORD, FileRecord, records_by_sample
+from cytokit._study.records import (
+    LAYER_KEYWORD,
+    RESULTS_KEYWORD,
+    FileRecord,
+    records_by_sample,
+    stored_records,
+)
 from cytokit._study.scale import linear_values
-from cytokit._vocabulary.channels import clean_marker
 from cytokit.io._file_names import file_stems
+from cytokit.io._written_keywords import channel_storage, inherited, spillover_keywords, stain_labels
 
 Names: TypeAlias = str | Sequence[str] | None
 
 KEY_KEYWORD = "CYTOKIT_KEY"
+#: A hash of the keywords of the files that the cells came from, which tells any copy from its source.
+_SOURCE_KEYWORD = "CYTOKIT_SOURCE"
 
-#: Keywords that describe the old file's channels, values or layout, and would be false of the new one.
-_STALE = re.compile(
-    r"(\$|FLOWCORE_\$|BD\$|@|#)?[PG]\d+\D.*|\$(DFC.*|COMP|PKN?\d+|TIMESTEP|UNICODE|UNSTAINED.*|FIL|LAST_MODIFIE.)"
-    r"|\$?SPILL(OVER)?|APPLY COMPENSATION|TRANSFORMATION|FCSVERSION|GUID|FILENAME|CYTOKIT_.*|"
-)
 _MAX_LABELS = 10_000
 _BLOCK = 16_384
 
@@ -47,6 +49,7 @@ def write_fcs(
     linear: bool = False,
     obs: Names = None,
     obsm: Names = None,
+    overwrite: bool = False,
 ) -> pd.DataFrame:
     """Write FCS 3.1, with clusters, labels and embeddings as extra channels.
 
@@ -59,13 +62,17 @@ def write_fcs(
         name cannot hold. Otherwise they share one, and a channel tells them apart.
     layer
         The values to write; by default ``X``. For FlowJo to compensate and scale as it did the originals,
-        write ``"raw"``, which keeps the spillover matrix.
+        write ``"raw"``, which keeps the spillover matrix. Channels in the instrument's units keep their
+        range, gain and hints for display.
     linear
         Undo the scale first, so that batch-corrected values look like measurements again.
     obs
         Columns to add as channels. By default all that vary within a sample, except ``supercell``.
     obsm
         Embeddings to add, as ``UMAP1``, ``UMAP2`` and so on. By default all of two or three dimensions.
+    overwrite
+        Also replace the files that these cells were read from, and files that cytokit did not write or that
+        were changed since.
 
     Returns
     -------
@@ -76,54 +83,106 @@ def write_fcs(
     path = Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / '{sample}.fcs'}.")
-    key = write_events(adata, path, layer=layer, linear=linear, obs=obs, obsm=obsm)
-    if len(key):
-        folder = next(folder for folder in path.parents if "{sample}" not in str(folder))
-        write_csv(key, folder / f"{path.stem.replace('{sample}', 'samples')}_key.csv")
+    with together():
+        key = write_events(adata, path, layer=layer, linear=linear, obs=obs, obsm=obsm, overwrite=overwrite)
+        if len(key):
+            folder = next(folder for folder in path.parents if "{sample}" not in str(folder))
+            name = f"{path.stem.replace('{sample}', 'samples')}_key.csv"
+            write_csv(key, folder / name, overwrite=overwrite)
     return key
 
 
 def write_events(
-    adata: AnnData, path: Path, *, layer: str | None, linear: bool = False, obs: Names, obsm: Names = None
+    adata: AnnData,
+    path: Path,
+    *,
+    layer: str | None,
+    linear: bool = False,
+    obs: Names,
+    obsm: Names = None,
+    overwrite: bool = False,
 ) -> pd.DataFrame:
     """Do as `write_fcs`, but leave it to the caller to save the key."""
+    targets = _targets(adata, path)
+    if not overwrite:
+        _require_no_loss(targets, stored_records(adata))
     values = linear_values(adata, layer) if linear else adapter.matrix(adata, layer)
     stage = layer or layers.current_layer(adata)
     if stage == schema.COMPENSATED and np.array_equal(values, adata.layers.get(schema.RAW)):
         stage = schema.RAW
+    is_as_read = stage == schema.RAW
     if linear and stage != schema.RAW:
         stage = schema.COMPENSATED if schema.COMPENSATED in adata.layers else schema.RAW
-    records = records_by_sample(adata)
-    separate = "{sample}" in str(path)
     channels = list(map(str, adata.var.get(schema.CHANNEL, adata.var_names)))
-    labels = _labels(adata, channels)
-    names, results, key = _results(adata, channels, obs, obsm, with_sample=len(records) > 1 and not separate)
+    with_sample = "{sample}" not in str(path) and len(records_by_sample(adata)) > 1
+    names, results, key = _results(adata, channels, obs, obsm, with_sample)
+    in_own_units = [True] * adata.n_vars if linear or is_as_read else _in_own_units(adata, values)
+    # Ranges rest on all the samples, so that every file gets the same axes.
+    highest = key.groupby("channel")["number"].max()
+    tops = np.r_[_tops(values), _tops(results)].tolist()
+    tops = [max(top, highest.get(name, 1)) for name, top in zip(names, tops, strict=True)]
 
-    targets: dict[Path, tuple[np.ndarray | slice, list[FileRecord]]]
-    targets = {path: (slice(0, adata.n_obs), [file for files in records.values() for file in files])}
-    if separate:
-        groups = adapter.group_rows(adapter.samples(adata))
-        stems = file_stems(groups)
-        targets = {
-            Path(str(path).replace("{sample}", stems[sample])): (rows, records[sample])
-            for sample, rows in groups.items()
-        }
-    for target, (rows, files) in progress(targets.items(), "Writing", unit="file"):
-        cells, extra = values[rows], results[rows]
-        keywords = _inherited(files) | _channel_keywords(channels, labels, names, (cells, extra), files)
-        keywords |= _spillover(channels, files) if stage == schema.RAW else {}
-        keywords |= {
-            "$FIL": target.name,
-            "$ORIGINALITY": "DataModified",
-            "$LAST_MODIFIER": f"cytokit {__version__}",
-        }
-        keywords |= {LAYER_KEYWORD: stage} if stage else {}
-        keywords |= {KEY_KEYWORD: json.dumps(key.to_numpy().tolist())} if 0 < len(key) <= _MAX_LABELS else {}
-        with replacing(target) as temporary, temporary.open("wb") as file:
-            write_dataset(file, keywords, _blocks(cells, extra), (len(cells), len(names)))
+    common = {f"$P{n}N": name for n, name in enumerate(names, 1)}
+    common |= {f"$P{n}S": label for n, label in enumerate(stain_labels(adata, channels), 1) if label}
+    common |= {"$ORIGINALITY": "DataModified", "$LAST_MODIFIER": f"cytokit {__version__}"}
+    common |= {RESULTS_KEYWORD: str(results.shape[1])} | ({LAYER_KEYWORD: stage} if stage else {})
+    common |= {KEY_KEYWORD: json.dumps(key.to_numpy().tolist())} if 0 < len(key) <= _MAX_LABELS else {}
+    with together():
+        for target, (rows, files) in progress(targets.items(), "Writing", unit="file"):
+            pairs = zip(channel_storage(channels, files), in_own_units, strict=True)
+            storages = [storage if is_own else storage.rescaled() for storage, is_own in pairs]
+            storages += [Storage({})] * results.shape[1]
+            keywords = inherited(files) | (spillover_keywords(channels, files) if stage == schema.RAW else {})
+            for n, (storage, top) in enumerate(zip(storages, tops, strict=True), 1):
+                keywords |= storage.describe(n, None if is_as_read and storage.limit else top)
+            source = xxhash.xxh3_64_hexdigest("".join(file.keywords for file in files).encode())
+            keywords |= common | {"$FIL": target.name, _SOURCE_KEYWORD: source}
+            cells, extra = values[rows], results[rows]
+            with writing(target, overwrite=overwrite) as temporary, temporary.open("wb") as file:
+                write_dataset(file, keywords, _blocks(cells, extra, storages), (len(cells), len(names)))
     added = f", with {listing(names[adata.n_vars :])}" if results.shape[1] else ""
     logger.info("write_fcs: %s values to %s%s", stage or "X's", listing(t.name for t in targets), added)
     return key
+
+
+def _targets(adata: AnnData, path: Path) -> dict[Path, tuple[np.ndarray | slice, list[FileRecord]]]:
+    """Give each file's rows, and the files that those came from."""
+    records = records_by_sample(adata)
+    if "{sample}" not in str(path):
+        return {path: (slice(0, adata.n_obs), [file for files in records.values() for file in files])}
+    groups = adapter.group_rows(adapter.samples(adata))
+    stems = file_stems(groups)
+    return {
+        Path(str(path).replace("{sample}", stems[sample])): (rows, records[sample])
+        for sample, rows in groups.items()
+    }
+
+
+def _require_no_loss(targets: Iterable[Path], sources: list[FileRecord]) -> None:
+    """Refuse to replace measurements, or the cells' own source, even where cytokit wrote it."""
+    read = {file.keywords for file in sources}
+
+    def holds_data(target: Path) -> bool:
+        try:
+            keywords = open_dataset(target).keywords
+        except InputError:
+            return False
+        return RESULTS_KEYWORD not in keywords or json.dumps(keywords) in read
+
+    if originals := [target for target in targets if target.is_file() and holds_data(target)]:
+        raise InputError(
+            f"That would overwrite the original data in {listing(originals, 3)}. Name another folder, or "
+            "pass overwrite=True."
+        )
+
+
+def _in_own_units(adata: AnnData, values: np.ndarray) -> list[bool]:
+    """Tell which channels are on no scale: those that equal a linear layer, in a spread of rows."""
+    rows = slice(None, None, max(1, adata.n_obs // 1000))
+    probe, same = values[rows], np.zeros(adata.n_vars, bool)
+    for name in set(schema.LINEAR) & set(adata.layers):
+        same |= np.isclose(probe, adapter.matrix(adata, name)[rows], 1e-6, 0, equal_nan=True).all(axis=0)
+    return same.tolist()
 
 
 def _results(
@@ -174,71 +233,16 @@ def _short_names(names: Sequence[str]) -> list[str]:
     return numbered([str(name).replace(",", "_") for name in names])
 
 
-def _channel_keywords(
-    channels: list[str],
-    labels: list[str],
-    names: list[str],
-    parts: Sequence[np.ndarray],
-    files: list[FileRecord],
-) -> dict[str, str]:
-    original = json.loads(files[0].keywords) if files else {}
-    numbers = {name: n for n, name in enumerate(channel_names(original)[0], 1)} if original else {}
-    tops = np.concatenate([_tops(part) for part in parts])
-    keywords = {RESULTS_KEYWORD: str(len(names) - len(channels))}
-    for n, (name, top) in enumerate(zip(names, tops.tolist(), strict=True), 1):
-        keywords |= {f"$P{n}N": name, f"$P{n}B": "32", f"$P{n}E": "0,0", f"$P{n}R": str(int(top) + 1)}
-        if n > len(channels):
-            continue
-        old = numbers.get(channels[n - 1])
-        keywords |= {
-            f"$P{n}{key}": original[f"$P{old}{key}"] for key in "FLV" if original.get(f"$P{old}{key}")
-        }
-        if labels[n - 1]:
-            keywords[f"$P{n}S"] = labels[n - 1]
-        if name.lower() == "time":  # its values are in seconds by now, if the file said how long a step is
-            keywords |= {"$TIMESTEP": "1"} if number(original.get("$TIMESTEP")) else {}
-        elif 32 < top <= (limit := number(original.get(f"$P{old}R")) or 0):
-            keywords[f"$P{n}R"] = str(round(limit))  # FlowJo takes its axes from the range
-    return keywords
-
-
 def _tops(values: np.ndarray) -> np.ndarray:
     """Give each column's highest finite value, and at least 1."""
     tops = values.max(axis=0, initial=1)
     return tops if np.isfinite(tops).all() else values.max(axis=0, initial=1, where=np.isfinite(values))
 
 
-def _labels(adata: AnnData, channels: list[str]) -> list[str]:
-    """Keep the file's own labels, unless a panel or the user has named a channel otherwise."""
-    markers = [text if isinstance(text, str) else "" for text in adata.var.get(schema.MARKER, ())]
-    labels = []
-    for name, channel, marker in zip_longest(map(str, adata.var_names), channels, markers, fillvalue=""):
-        cleaned = clean_marker(marker, channel)
-        labels.append(marker if name in (channel, cleaned, f"{cleaned}_{channel}") else name)
-    return labels
-
-
-def _inherited(files: list[FileRecord]) -> dict[str, str]:
-    """Keep the keywords on which all the files agree."""
-    entries = [set(json.loads(file.keywords).items()) for file in files]
-    common = sorted(set.intersection(*entries)) if entries else []
-    return {key: value for key, value in common if value and not _STALE.fullmatch(key)}
-
-
-def _spillover(channels: list[str], files: list[FileRecord]) -> dict[str, str]:
-    try:
-        matrices = [file.spillover() for file in files]
-    except InputError:
-        return {}
-    if not matrices or (matrix := matrices[0]) is None:
-        return {}
-    if not all(map(matrix.equals, matrices[1:])):
-        logger.warning("The samples' spillover matrices differ. To keep them, put {sample} in the path.")
-        return {}
-    complete = set(matrix.columns) <= set(channels)
-    return {"$SPILLOVER": spillover.format_spillover(matrix)} if complete else {}
-
-
-def _blocks(cells: np.ndarray, extra: np.ndarray) -> Iterator[np.ndarray]:
+def _blocks(cells: np.ndarray, extra: np.ndarray, storages: list[Storage]) -> Iterator[np.ndarray]:
+    scaled = {at: storage for at, storage in enumerate(storages) if storage.factor != 1}
     for start in range(0, len(cells), _BLOCK):
-        yield np.hstack([cells[start : start + _BLOCK], extra[start : start + _BLOCK]], dtype=np.float32)
+        block = np.hstack([cells[start : start + _BLOCK], extra[start : start + _BLOCK]], dtype=np.float32)
+        for at, storage in scaled.items():
+            block[:, at] = storage.stored(block[:, at])
+        yield block

@@ -11,8 +11,8 @@ from anndata import AnnData
 
 from cytokit import get, io, pp
 from cytokit._core import layers, schema
-from cytokit._core.errors import InputError
-from cytokit._core.files import PathLike, write_csv
+from cytokit._core.errors import InputError, listing
+from cytokit._core.files import PathLike, staging_in, write_csv
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_samples
 from cytokit._formats.tables import Table
@@ -42,6 +42,7 @@ def clean_files(
     cofactor: float | None = None,
     quality_control: bool | Mapping[str, Any] = True,
     n_jobs: int | None = None,
+    overwrite: bool = False,
 ) -> pd.DataFrame:
     """Write each sample's events that pass `ck.pp.quality_control`, with their values as read.
 
@@ -55,31 +56,42 @@ def clean_files(
         As for `run`. The first two shape what the filters see, not what is written.
     n_jobs
         The cores to use; all by default.
+    overwrite
+        Also take a folder that holds files, and replace those of the same names. The study's own files are
+        never replaced.
 
     Returns
     -------
     The verdict on each sample, which ``out`` holds as ``quality.csv`` beside an FCS file for each.
     """
     folder = Path(out).expanduser()
-    require_empty(folder)
+    if not overwrite:
+        require_empty(folder)
     plan = plan_study(sheet, panel=panel, exclude=exclude, match_by=match_by, join=join, skip_unreadable=True)
     preparation = choose_preparation(plan.probe(), spillover=spillover, cofactor=cofactor)
     targets = {sample: folder / f"{stem}.fcs" for sample, stem in file_stems(plan.n_events).items()}
-    results = map_samples(
-        partial(_clean, preparation, quality_options(quality_control)),
-        {sample: (plan.select(sample), target) for sample, target in targets.items()},
-        size=lambda job: sum(job[0].n_events.values()),
-        title="Cleaning",
-        n_jobs=n_jobs,
-        **choose_workers(plan, len(targets)),
-    )
-    summaries = {sample: result for sample, result in results.items() if not isinstance(result, str)}
-    problems = plan.unreadable | {sample: why for sample, why in results.items() if isinstance(why, str)}
+    there = [target for target in targets.values() if target.exists()]
+    if own := [target for target in there if any(target.samefile(file.path) for file in plan.files)]:
+        raise InputError(f"That would overwrite the study's own {listing(own, 3)}. Name another folder.")
+    with staging_in(folder, overwrite=overwrite) as staging:
+        results = map_samples(
+            partial(_clean, preparation, quality_options(quality_control)),
+            {sample: (plan.select(sample), staging / target.name) for sample, target in targets.items()},
+            size=lambda job: sum(job[0].n_events.values()),
+            title="Cleaning",
+            n_jobs=n_jobs,
+            **choose_workers(plan, len(targets)),
+        )
+        summaries = {sample: result for sample, result in results.items() if not isinstance(result, str)}
+        problems = plan.unreadable | {sample: why for sample, why in results.items() if isinstance(why, str)}
+        if summaries:
+            study = AnnData(
+                obs=plan.samples.loc[list(summaries)].reset_index().rename(index=str), var=plan.var
+            )
+            pp.store_quality(study, summaries.values())
+            table = get.sample_quality(study, groupby=condition_column(plan.samples))
+            write_csv(table.reset_index(), staging / "quality.csv")
     if summaries:
-        study = AnnData(obs=plan.samples.loc[list(summaries)].reset_index().rename(index=str), var=plan.var)
-        pp.store_quality(study, summaries.values())
-        table = get.sample_quality(study, groupby=condition_column(plan.samples))
-        write_csv(table.reset_index(), folder / "quality.csv")
         logger.info("clean_files: %s files and quality.csv in %s", len(summaries), out)
     if problems:
         raise unusable_samples(problems, "The others were cleaned.")

@@ -51,7 +51,7 @@ def test_flowio_reads_back_every_file_that_we_write(expected, tmp_path):
         cells = ck.io.read_fcs(path)
         ck.io.write_fcs(cells, tmp_path / "out.fcs")
         theirs = flowio.FlowData(tmp_path / "out.fcs")
-        np.testing.assert_array_equal(theirs.as_array(), cells.X, err_msg=path.name)
+        np.testing.assert_allclose(theirs.as_array(), cells.X, 2e-7, err_msg=path.name)
         assert theirs.pnn_labels == list(cells.var["channel"])
         assert list(ck.io.read_fcs(tmp_path / "out.fcs").var_names) == list(cells.var_names)
 

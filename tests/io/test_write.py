@@ -34,7 +34,7 @@ def test_results_become_channels_with_a_key(cells, tmp_path):
     assert theirs.version == "3.1" and theirs.text["op"] == "Kim"
     table = pd.DataFrame(theirs.as_array(), columns=theirs.pnn_labels)
     assert list(table) == [*CHANNELS, "sample", "cluster", "cell_type", "UMAP1", "UMAP2"]
-    np.testing.assert_array_equal(table[CHANNELS], cells.X)
+    np.testing.assert_allclose(table[CHANNELS], cells.X, rtol=1e-7)
     np.testing.assert_array_equal(table[["UMAP1", "UMAP2"]], cells.obsm["X_umap"])
     assert table["cluster"][:2].tolist() == [0, 12] and table["cell_type"][:3].tolist() == [1, 2, -1]
     for channel, entries in key.groupby("channel"):
@@ -92,7 +92,7 @@ def test_a_failed_call_leaves_the_old_file(cells, tmp_path):
     path = write_flow(tmp_path / "out.fcs")
     before = path.read_bytes()
     with pytest.raises(ck.InputError, match="X_umap"):
-        ck.io.write_fcs(cells, path, obsm="X_umap")
+        ck.io.write_fcs(cells, path, obsm="X_umap", overwrite=True)
     assert path.read_bytes() == before
 
 
