@@ -34,6 +34,10 @@ _POINT = re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?
 _COMMA = re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][+-]?\d+)?")
 
 
+class _Number(str):
+    """A number in a workbook or a DataFrame. It has a point, whatever marks the cells of text have."""
+
+
 def read_table(
     source: Table, *, what: str = "table", expect: Collection[str] = (), first_bytes: int | None = None
 ) -> pd.DataFrame:
@@ -57,8 +61,11 @@ def read_table(
         rows = rows[header_position(rows, expect) :]
     if len(rows) < 2:
         raise InputError(f"{name} has no rows below its header.")
+    marks = number_marks(rows, separator)
+    if not separator:
+        rows = [(line, [_plain_text(cell, marks) for cell in row]) for line, row in rows]
     table = _to_frame(rows, name)
-    table.attrs = {"source": name, "marks": number_marks(rows, separator)}
+    table.attrs = {"source": name, "marks": marks}
     return table
 
 
@@ -108,9 +115,8 @@ def as_numbers(cells: pd.Series | pd.DataFrame) -> np.ndarray | None:
 
 def number_marks(rows: Rows, separator: str) -> str:
     """Give a table's decimal mark and, only if some cell proves it, its thousands mark."""
-    if not separator:  # a workbook's numbers have a point, whatever its text has
-        return "."
-    texts = {_plain_number(cell) for _, row in rows[:200] for cell in row}
+    cells = {cell for _, row in rows[:200] for cell in row if not isinstance(cell, _Number)}
+    texts = set(map(_plain_number, cells))
     fits = {(bool(_POINT.fullmatch(text)), bool(_COMMA.fullmatch(text))) for text in texts}
     point, comma = (True, False) in fits, (False, True) in fits
     if point and not comma:
@@ -181,6 +187,17 @@ def _plain_number(text: str) -> str:
     return re.sub(r"(?<=\d)[ '’](?=\d{3})", "", normalize("NFKC", text)).replace("−", "-")
 
 
+def _cell(value: Any, number_format: str | None = None) -> str:
+    text = as_text(value, number_format)
+    return _Number(text) if isinstance(value, float | np.floating) else text
+
+
+def _plain_text(cell: str, marks: str) -> str:
+    """Keep the number 2.838 from being read as thousands, where text has decimal commas."""
+    is_ambiguous = isinstance(cell, _Number) and marks[0] == "," and "." in cell and _COMMA.fullmatch(cell)
+    return f"{cell}0" if is_ambiguous else str(cell)
+
+
 def _file_rows(path: Path, expect: Collection[str], first_bytes: int | None) -> tuple[Rows, str]:
     size = path.stat().st_size
     if size > MAX_BYTES and (not first_bytes or path.suffix.lower() in WORKBOOKS):
@@ -207,7 +224,7 @@ def _workbook_rows(path: Path) -> list[Rows]:
         sheets = []
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # formatting alone can stretch a sheet to a million rows
-            cells = ([as_text(cell.value, cell.number_format) for cell in row] for row in sheet.iter_rows())
+            cells = ([_cell(cell.value, cell.number_format) for cell in row] for row in sheet.iter_rows())
             if sheet.sheet_state == "visible" and (rows := list(_filled(enumerate(cells, 1)))):
                 sheets.append(rows)
     except (BadZipFile, KeyError, SyntaxError):
@@ -219,7 +236,7 @@ def _frame_rows(frame: pd.DataFrame) -> Rows:
     header, cells = list(frame.columns), frame.to_numpy(object)
     if frame.index.name not in header and (frame.index.name or frame.index.dtype.kind not in "iu"):
         header, cells = [frame.index.name, *header], np.column_stack([frame.index.to_numpy(object), cells])
-    return list(_filled((n, [as_text(cell) for cell in row]) for n, row in enumerate([header, *cells], 1)))
+    return list(_filled((n, list(map(_cell, row))) for n, row in enumerate([header, *cells], 1)))
 
 
 def as_text(value: Any, number_format: str | None = None) -> str:
@@ -243,7 +260,7 @@ def tidy(cell: str) -> str:
 def _filled(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
     for line, row in rows:
         if any(map(simplify, row)):  # not a blank row, nor a rule of dashes
-            yield line, list(map(tidy, row))
+            yield line, [cell if isinstance(cell, _Number) else tidy(cell) for cell in row]
 
 
 def _to_frame(rows: Rows, name: str) -> pd.DataFrame:

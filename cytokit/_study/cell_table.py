@@ -171,7 +171,7 @@ def _read(path: Path, name: str) -> pd.DataFrame:
         return pd.read_parquet(path)
     if path.suffix.lower() in tables.WORKBOOKS:
         cells = tables.read_table(path)
-        table, marks = pa.Table.from_pandas(cells, preserve_index=False), "."
+        table, marks = pa.Table.from_pandas(cells, preserve_index=False), cells.attrs["marks"]
     else:
         table, marks = _read_text(path)
     titles = table.column_names

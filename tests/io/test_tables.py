@@ -126,3 +126,18 @@ def test_levels_that_look_alike_are_one():
     typed = ["Naïve", "Nai\u0308ve", "naïve", "Naïve."]
     cells = ck.io.read_cells(pd.DataFrame({"label": typed, "CD3": [1.5, 2, 3, 4]}))
     assert list(cells.obs["label"]) == ["Naïve"] * 4
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "frame"])
+def test_numbers_kept_as_text_are_read_as_in_a_csv(tmp_path, kind):
+    rows = [["CD3", "CD4", "CD8"], ["1,5", "2.838", 2.838], ["2,25", "12", 0.5], ["3", "1.000", 7]]
+    source = pd.DataFrame(rows[1:], columns=rows[0])
+    if kind == "xlsx":
+        source.to_excel(source := tmp_path / "t.xlsx", index=False)
+        assert ck.io.read_cells(source).X[0].tolist() == pytest.approx([1.5, 2838, 2.838])
+    table = read_table(source)
+    assert [as_numbers(table[name]).tolist() for name in table] == [
+        [1.5, 2.25, 3],
+        [2838, 12, 1000],
+        [2.838, 0.5, 7],
+    ]
