@@ -246,3 +246,17 @@ def test_cells_without_samples_never_count_as_subjects():
     cells.obs = cells.obs[["time", "event"]]
     with pytest.raises(ck.InputError, match="seem to be cells"):
         ck.tl.fit_outcome(cells, **KEYS)
+
+
+@pytest.mark.parametrize(
+    "method", [None, *(pytest.param(name, marks=pytest.mark.slow) for name in list(methods.METHODS)[1:])]
+)
+def test_a_saved_model_has_no_names_but_knows_its_subjects(method, tmp_path, caplog):
+    cells = simulate_cohort(24, 60, 4, paired=True)
+    model = ck.tl.fit_outcome(cells, **KEYS, subject_key="patient", method=method)
+    model.save(tmp_path / "model.npz")
+    with np.load(tmp_path / "model.npz") as arrays:
+        content = b"".join(array.tobytes() for array in arrays.values()).replace(b"\0", b"")
+    assert b"patient" in content and not any(name.encode() in content for name in model.trained_on)
+    ck.io.read_model(tmp_path / "model.npz").evaluate(cells)
+    assert "24 subjects have the names of training subjects" in caplog.text

@@ -1,5 +1,6 @@
 """Fitting an outcome model, and using it."""
 
+import hashlib
 import json
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +27,8 @@ from cytokit.tl._outcome.subjects import StudyOptions, Subjects
 from cytokit.tl._outcome.target import OutcomeTarget
 from cytokit.tl._outcome.task import Task, resolve_pipeline
 
+_FINGERPRINTED = 32  # features
+
 
 @dataclass(repr=False)
 class OutcomeModel(storage.Storable):
@@ -45,8 +48,9 @@ class OutcomeModel(storage.Storable):
     predictors: list[Predictor]
     populations: pd.DataFrame
     params: dict
-    trained_on: pd.Index
+    trained_on: pd.Index  # only numbers, once the model is saved
     origin: Measurement | None  # how the training table was measured, if cytokit did that
+    fingerprints: tuple[str, ...] = ()  # by which a saved model knows its training subjects again
 
     def __repr__(self) -> str:
         aim = "the hazard of" if self.target.classes is None else f"{self.target.label_key} ="
@@ -97,7 +101,8 @@ class OutcomeModel(storage.Storable):
         gated every sample. Files get the compensation and scale that the training cells had.
         """
         with use_cores(n_jobs):
-            return self._score(self._open(adata, subject_key, mask_obs, panel, prepare))
+            subjects = self._open(adata, subject_key, mask_obs, panel, prepare)
+            return self._score(subjects, self._measure(subjects))
 
     def classify(self, adata: Data, **options: Any) -> pd.Series:
         """Give each subject the class whose mean training score is nearest; options as in `scores`."""
@@ -125,8 +130,10 @@ class OutcomeModel(storage.Storable):
             subjects = self._open(adata, None, mask_obs, panel, prepare)
             task = Task(subjects, self.target, self.target.read(subjects))
             task.check_horizon(horizon)
-            scores = self._score(subjects).to_numpy().T
-        if seen := subjects.names.isin(self.trained_on).sum():
+            values = self._measure(subjects)
+            scores = self._score(subjects, values).to_numpy().T
+        is_known = np.isin(_fingerprints(subjects.names, values), self.fingerprints)
+        if seen := (is_known | subjects.names.isin(self.trained_on)).sum():
             logger.warning(
                 "%d subjects have the names of training subjects. If they are, this is no test.", seen
             )
@@ -154,9 +161,13 @@ class OutcomeModel(storage.Storable):
             inside[rows] = found[name]
         return cells.spread(inside, False)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model to a file of arrays and JSON that ``ck.io.read_model`` opens."""
-        storage.save(self, path)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model, without the names of its subjects, to a file that ``ck.io.read_model`` opens.
+
+        Only ``overwrite`` replaces a file that cytokit did not write, or that was changed since.
+        """
+        nameless = replace(self, trained_on=pd.RangeIndex(len(self.trained_on)))
+        storage.export(nameless, path, overwrite=overwrite)
 
     def _open(
         self, data: Data, subject_key: str | None, mask_obs: Mask, panel: Any, prepare: Prepare
@@ -172,9 +183,11 @@ class OutcomeModel(storage.Storable):
             measurement = replace(measurement, grouping=grouping)
         return measurement.open(data, mask_obs, panel, prepare)
 
-    def _score(self, subjects: Subjects) -> pd.DataFrame:
+    def _measure(self, subjects: Subjects) -> np.ndarray:
+        return self.measurement.columns(subjects, np.concatenate([each.features for each in self.predictors]))
+
+    def _score(self, subjects: Subjects, values: np.ndarray) -> pd.DataFrame:
         features = [predictor.features for predictor in self.predictors]
-        values = self.measurement.columns(subjects, np.concatenate(features))
         parts = np.split(values, np.cumsum(list(map(len, features)))[:-1], axis=1)
         scores = [each.model.predict_used(part) for each, part in zip(self.predictors, parts, strict=True)]
         return pd.DataFrame(np.transpose(scores), subjects.names, self.target.scored, float)
@@ -251,7 +264,16 @@ def fit_outcome(
         f"{table.shape[1]:,} features, led by {populations.index[0]}"
     )
     params, origin = json.loads(provenance.to_json(describe(pipeline))), stored_measurement(adata)
-    return OutcomeModel(measurement, target, predictors, populations, params, task.subjects.names, origin)
+    names, used = task.subjects.names, np.concatenate([predictor.features for predictor in predictors])
+    prints = tuple(sorted(_fingerprints(names, table.columns(used[:_FINGERPRINTED]))))
+    return OutcomeModel(measurement, target, predictors, populations, params, names, origin, prints)
+
+
+def _fingerprints(names: pd.Index, values: np.ndarray) -> list[str]:
+    """Hash each name with its subject's measurements, since a name alone could be found by guessing."""
+    rows = zip(names, values[:, :_FINGERPRINTED].tolist(), strict=True)
+    texts = (" ".join([str(name), *(f"{value + 0.0:.4g}" for value in row)]) for name, row in rows)
+    return [hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts]
 
 
 def _leading_features(table: FeatureTable, predictors: list[Predictor], classes: list) -> pd.DataFrame:
