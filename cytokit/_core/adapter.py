@@ -81,7 +81,16 @@ def writable(adata: AnnData, copy: bool, key_added: str | None) -> AnnData:
     """Give the object that a step writes to. A key that could not be saved is refused before any work."""
     if key_added is not None and (not isinstance(key_added, str) or {"/", "\\"} & set(key_added)):
         raise InputError(f"{key_added!r} could not be saved as a key. Give a key_added without slashes.")
-    return adata.copy() if copy else adata
+    if not adata.isbacked:
+        return adata.copy() if copy else adata
+    if copy:
+        return adata.to_memory(copy=True)
+    if adata.is_view:
+        raise InputError(
+            "This is a part of an AnnData that is backed by a file. Call .to_memory() on it first."
+        )
+    adata.filename = None  # X comes into memory, and the user's file stays as it is
+    return adata
 
 
 def matrix(adata: AnnData, layer: str | None = None) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cytokit._core.errors import InputError
 from cytokit._core.parallel import available_cores
 
 #: Harmony's ridge penalty, as a share of the cells that a batch is expected to have in a cluster.
@@ -18,7 +19,14 @@ def harmonise(
     harmonypy counts every row once. With ``weights`` its soft clusters stand, and its last step,
     which estimates and removes each cluster's batch effects, is done again with the weights.
     """
-    from harmonypy import run_harmony
+    try:
+        from harmonypy import run_harmony
+    except ImportError as error:
+        raise InputError(
+            "Harmony needs the package harmonypy, which has no ready-made build for Windows. Install "
+            'Microsoft\'s C++ Build Tools and run: pip install "harmonypy>=2.1". Or use another method=, '
+            "such as the default."
+        ) from error
 
     present, batches = np.unique(batches, return_inverse=True)
     if len(present) < 2 or len(values) < 3:
