@@ -18,7 +18,8 @@ from cytokit.get._qc.flowcut import flowcut
 from cytokit.get._qc.plates import plate
 from cytokit.get._qc.samples import marker_shifts, sample_quality
 from cytokit.get._split_tree import split_tree
-from cytokit.get._stats.populations import counts, frequencies, population_summary, pseudobulk
+from cytokit.get._stats.populations import counts, frequencies, pseudobulk
+from cytokit.get._stats.summary import population_summary
 from cytokit.get._thresholds import density_thresholds, gate_placements, prototype_samples
 
 __all__ = [

@@ -18,6 +18,7 @@ from cytokit.tl._outcome.screen import rchyoptimyx, screen_features
 from cytokit.tl._populations import name_clusters, subcluster
 from cytokit.tl._raters import compare_raters, consensus
 from cytokit.tl._supercells import supercells
+from cytokit.tl._totals import total_cells
 
 __all__ = [
     "OutcomeEvaluation",
@@ -43,6 +44,7 @@ __all__ = [
     "subcluster",
     "supercells",
     "template_gate",
+    "total_cells",
     "transfer_gates",
     "transfer_labels",
     "tsne",
