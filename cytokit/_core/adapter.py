@@ -77,7 +77,7 @@ def select(
     return selection
 
 
-def writable(adata: AnnData, copy: bool, key_added: str | None) -> AnnData:
+def writable(adata: AnnData, copy: bool, key_added: str | None = None) -> AnnData:
     """Give the object that a step writes to. A key that could not be saved is refused before any work."""
     if key_added is not None and (not isinstance(key_added, str) or {"/", "\\"} & set(key_added)):
         raise InputError(f"{key_added!r} could not be saved as a key. Give a key_added without slashes.")
