@@ -1,8 +1,10 @@
 """Tables drawn from an AnnData, among them the numbers behind each plot."""
 
+from cytokit._study.cuts import cleaning_gates
 from cytokit._study.positivity import marker_calls
 from cytokit._study.quality import event_filters, quality_summary
 from cytokit.get._acquisition import files, keywords, linear, spillover
+from cytokit.get._cell_types import cell_type_evidence, cell_types
 from cytokit.get._channels import channels
 from cytokit.get._cluster_graph import cluster_graph
 from cytokit.get._cluster_tree import cluster_tree
@@ -24,7 +26,10 @@ from cytokit.get._thresholds import density_thresholds, gate_placements, prototy
 
 __all__ = [
     "biaxial",
+    "cell_type_evidence",
+    "cell_types",
     "channels",
+    "cleaning_gates",
     "cluster_evidence",
     "cluster_graph",
     "cluster_names",

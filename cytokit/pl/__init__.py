@@ -2,6 +2,7 @@
 
 from cytokit.pl._batch import batch_correction, batch_emd
 from cytokit.pl._biaxial import biaxial
+from cytokit.pl._cell_types import cell_type_evidence
 from cytokit.pl._channels import channels
 from cytokit.pl._cluster_evidence import cluster_evidence
 from cytokit.pl._confusion import confusion
@@ -11,6 +12,7 @@ from cytokit.pl._heatmap import heatmap
 from cytokit.pl._nodes import cluster_graph, cluster_tree
 from cytokit.pl._outcome.evaluation import kaplan_meier, roc_curve, train_test_p
 from cytokit.pl._outcome.hierarchy import phenotype_hierarchy
+from cytokit.pl._qc.cuts import cleaning_gates
 from cytokit.pl._qc.distributions import box, ecdf, ridge
 from cytokit.pl._qc.events import event_filters, flowcut
 from cytokit.pl._qc.mds import sample_mds
@@ -30,7 +32,9 @@ __all__ = [
     "batch_emd",
     "biaxial",
     "box",
+    "cell_type_evidence",
     "channels",
+    "cleaning_gates",
     "cluster_evidence",
     "cluster_graph",
     "cluster_tree",
