@@ -11,6 +11,7 @@ from lxml import etree
 
 import cytokit as ck
 from benchmarks._tools import data_folder, show
+from tests.drawn_gates import every_kind
 
 GATING = data_folder() / "gating"
 MOUSE = GATING / "flowjo_flowsom_mouse"
@@ -56,8 +57,64 @@ def exports(folder):
         print(f"FlowKit's counts from the export of {source.name} differ from ours by at most {apart}.")
 
 
+def workspace_cases():
+    """Yield files with the workspace that holds their gates, or with none if gates are to be drawn here."""
+    tissues, files = data_folder() / "data/flowatlas_tissues", data_folder() / "fcs/files"
+    for name, paths in {
+        "Fortessa, 5 files": sorted(tissues.glob("fcs/*.fcs")),
+        "LSR II": [MOUSE / "68983.fcs"],
+        "Helios": [files / "cytof_helios_gaussian.fcs"],
+        "FACSCalibur": [COMPLIANCE / "data1.fcs"],
+    }.items():
+        yield f"drawn here, {name}", None, paths
+    yield "FlowJo 10, flowatlas_tissues", tissues / "workspace.wsp", sorted(tissues.glob("fcs/*.fcs"))
+    for name, source in {
+        "mouse": MOUSE / "gating.wsp",
+        "arcsinh": GATING / "flowjo_arcsinh/workspace.wsp",
+    }.items():
+        yield f"FlowJo 10, {name}", source, sorted(source.parent.glob("*.fcs"))
+    yield "FlowJo 9", next(GATING.glob("flowjo9/*.xml")), list(GATING.glob("flowjo9/*.fcs"))
+
+
+def workspaces(folder, cases):
+    """Write workspaces, and compare the counts that cytokit and FlowKit get from them with those stored."""
+    for name, source, paths in cases:
+        cells = ck.io.read_study(paths)
+        if source is None:
+            ck.pp.compensate(cells)
+            ck.pp.arcsinh(cells)
+        markers = cells.var_names[cells.var["role"] == "marker"][-3:]
+        tree = every_kind(cells, markers) if source is None else ck.io.read_gates(source)
+        ck.io.write_gates(tree, path := folder / "study.wsp", cells)
+        written = ck.io.read_gates(path)
+        again = ck.get.gate_counts(ck.tl.gate(cells, written, copy=True)).set_index(["sample", "path"])[
+            "count"
+        ]
+        theirs = flowkit.Workspace(str(path), fcs_samples=list(map(str, paths)))
+        theirs.analyze_samples(use_mp=False)
+        apart = []
+        for sample, (file, stored) in zip(cells.obs["sample"].unique(), written.files.items(), strict=True):
+            report = theirs.get_gating_results(file).report
+            found = {(*row.gate_path[1:], row.gate_name): row.count for row in report.itertuples()}
+            apart += [
+                (abs(again[sample, "/".join(path)] - count), abs(found[path] - count))
+                for path, count in stored.counts.items()
+                if path
+            ]
+        ours, flowkits = np.transpose(apart)
+        yield {
+            "gates": name,
+            "counts": len(apart),
+            "cytokit equal": (ours == 0).sum(),
+            "cytokit, most apart": ours.max(),
+            "FlowKit equal": (flowkits == 0).sum(),
+            "FlowKit, most apart": flowkits.max(),
+        }
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="flowkit")
     show("Events away from FlowJo's counts, summed over populations", list(flowjo_counts()))
     with TemporaryDirectory() as scratch:
+        show("Workspaces that cytokit writes, read again", list(workspaces(Path(scratch), workspace_cases())))
         exports(Path(scratch))

@@ -14,11 +14,11 @@ from cytokit._core.log import logger, progress
 from cytokit._core.parallel import map_threads, use_cores
 from cytokit._core.row_blocks import Rows, row_blocks
 from cytokit._study.axes import AxisReader
+from cytokit._study.sample_gates import ONE_SAMPLE, for_study, group_leaders, plan
 from cytokit.methods.gates import GateTree
 from cytokit.methods.gates.logic import Name
 from cytokit.methods.gates.membership import deepest, memberships, pack, tally
 from cytokit.methods.gates.shapes import Path
-from cytokit.tl._gate_samples import ONE_SAMPLE, for_study, group_leaders, plan
 
 
 def gate(

@@ -191,7 +191,7 @@ def test_the_outside_of_a_gate(edit, mouse, caplog):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (("gating:PolygonGate", "gating:CurlyQuad"), "gd T cells': It is a curly quadrant"),
+        (("gating:PolygonGate", "gating:CurlyQuad"), "gd T cells': A curly quadrant needs"),
         (("transforms:biex", "transforms:miltenyi"), "gd T cells': Its scale, miltenyi, is unknown"),
         (('quadId="-1"', 'adjustX="12"'), "'Lymphocytes': It is magnetic"),
         (
@@ -205,7 +205,7 @@ def test_the_outside_of_a_gate(edit, mouse, caplog):
             ),
             "Singlets2': .*derived",
         ),
-        (('Workspace version="20.0"', 'Workspace version="2.0"'), "FlowJo 9 or older"),
+        (('Workspace version="20.0"', 'Workspace version="1.61"'), "version, 1.61, is unknown"),
     ],
 )
 def test_what_cannot_be_represented_is_named(edit, change, cause):

@@ -172,7 +172,7 @@ def test_entities_are_refused(tmp_path):
 
 
 def test_other_files_and_names_are_refused(compliance, tmp_path):
-    with pytest.raises(ck.InputError, match="not a FlowJo 10 workspace"):
+    with pytest.raises(ck.InputError, match="not a workspace or Gating-ML"):
         ck.io.read_gates(compliance / "data1.fcs")
     with pytest.raises(ck.InputError, match="no file"):
         ck.io.read_gates(tmp_path / "absent.wsp")

@@ -1,37 +1,65 @@
 """What the readers of XML share: parsing, numbers, and gathering the gates that cannot be read."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from math import isnan
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import fromstring
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 from cytokit._core.errors import InputError, listing
 from cytokit.methods.gates import Gate, GateTree
 from cytokit.methods.gates.logic import references
+from cytokit.methods.gates.matching import SourceFile
 from cytokit.methods.gates.membership import in_dependency_order
 from cytokit.methods.gates.shapes import Path
-from cytokit.methods.gates.tree import endings
+from cytokit.methods.gates.tree import MAX_DEPTH, endings
+
+#: What XML forbids. FlowJo copies such characters from FCS keywords all the same.
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_CONTROL_REFERENCE = re.compile(r"&#(0*(\d|1[1-9]|2\d|3[01])|x0*1?[\da-fA-F]);")
 
 
 def parse(content: bytes | str) -> Element:
-    """Parse XML without entities or external references, and drop the namespaces from its names."""
+    """Parse XML without entities or external references. Names lose their prefixes, declared or not."""
     try:
-        root = fromstring(content)
-    except DefusedXmlException:
+        try:
+            return _parse(content)
+        except expat.ExpatError:
+            return _parse(_mended(content))
+    except InputError:
+        raise
+    except (expat.ExpatError, LookupError, ValueError) as error:
         raise InputError(
-            "It declares XML entities, which no gating program writes, so it is refused."
+            f"It is not a workspace or Gating-ML, or it is damaged: {error}. "
+            "If it is a .jo file, let FlowJo 9 save it as XML."
         ) from None
-    except (ParseError, LookupError, ValueError) as error:
-        raise InputError(
-            f"It is not a FlowJo 10 workspace or Gating-ML, or it is damaged: {error}."
-        ) from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]
-        element.attrib = {name.rpartition("}")[2]: value for name, value in element.attrib.items()}
-    return root
+
+
+def _parse(content: bytes | str) -> Element:
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        own = {key.rpartition(":")[2]: value for key, value in attributes.items() if key[:5] != "xmlns"}
+        builder.start(tag.rpartition(":")[2], own)
+
+    def refuse(*_: object) -> None:
+        raise InputError("It declares XML entities, which no gating program writes, so it is refused.")
+
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, builder.end
+    parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse
+    parser.Parse(content, True)
+    return builder.close()
+
+
+def _mended(content: bytes | str) -> str:
+    """Undo what makes a workspace ill-formed: another encoding than it states, and control characters."""
+    if isinstance(content, bytes):
+        try:
+            content = content.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            content = content.decode("cp1252", "replace")
+    return _CONTROL_REFERENCE.sub(" ", NOT_XML.sub(" ", content)).lstrip()
 
 
 def child(element: Element, path: str) -> Element:
@@ -67,12 +95,64 @@ def table(element: Element, rows: str, entries: str) -> list[list[float]]:
     return [[number(entry) for entry in row.iterfind(entries)] for row in element.iterfind(rows)]
 
 
+def populations(node: Element, children: str, name: str, parent: Path = ()) -> dict[Path, Element]:
+    """Find the populations that are nested in an element, by their paths."""
+    found: dict[Path, Element] = {}
+    for population in node.iterfind(children):
+        if population.tag != "Statistic":
+            path = (*parent, text(population, name))
+            if path in found or len(path) > MAX_DEPTH:
+                raise InputError(
+                    f"The population {path[-1]!r} occurs twice, or is over {MAX_DEPTH} gates deep."
+                )
+            found |= {path: population} | populations(population, children, name, path)
+    return found
+
+
+def stored_counts(counts: Mapping[Path, str | None]) -> dict[Path, int]:
+    """Keep the counts that a program has worked out."""
+    return {path: int(n) for path, n in counts.items() if n and n.isdecimal() and len(n) < 19}
+
+
+def operand(name: str, owner: Path, paths: Mapping[str, Path]) -> Path | None:
+    """Find the population that the Boolean population ``owner`` names, among paths joined by slashes.
+
+    The name may be part of a path, and FlowJo keeps the old names of ancestors that were renamed since.
+    """
+    if name in paths:
+        return paths[name]
+    stated = tuple(name.strip().strip("/").split("/"))
+    is_deleted = "/".join(stated[:-1]) in paths
+    for ending in endings(stated)[::-1][: 1 if is_deleted else None]:
+        near = (paths.get("/".join([*owner[:depth], ending])) for depth in reversed(range(len(owner))))
+        anywhere = [path for joined, path in paths.items() if joined.endswith(f"/{ending}")]
+        for path in *near, *(anywhere if len(anywhere) == 1 else ()):
+            if path and path[: len(owner)] != owner:
+                return path
+    return None
+
+
 class Assembly:
     """Builds each sample's gates, leaves out those to skip, and reports all that fail in one error."""
 
     def __init__(self, skip: Iterable[str]) -> None:
         self._skip = set(skip)
         self._faults: dict[str, str] = {}
+        self._gates: dict[str, dict[Path, Gate]] = {}
+        self._files: dict[str, SourceFile] = {}
+
+    def add_sample(
+        self, name: str, number: object, makers: Mapping[Path, Callable[[], Gate]], source: SourceFile
+    ) -> None:
+        """Take in one of a workspace's samples. Its ``number`` tells it from another of the same name."""
+        name = f"{name} ({number})" if name in self._files else name
+        self._gates[name], self._files[name] = self.build(makers), source
+
+    def of_samples(self) -> GateTree:
+        """Give the tree of the samples that were taken in."""
+        tree = GateTree.from_samples(self._gates)
+        tree.files = self._files
+        return self.finish(tree)
 
     def build(self, makers: Mapping[Path, Callable[[], Gate]]) -> dict[Path, Gate]:
         """Make the gates of one sample."""

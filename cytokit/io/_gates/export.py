@@ -12,15 +12,17 @@ import numpy as np
 
 from cytokit._core.errors import InputError, listing
 from cytokit._core.log import logger
-from cytokit.io._gates.elements import parse
+from cytokit.io._gates.elements import NOT_XML, parse
 from cytokit.io._gates.gatingml import BOOLEANS, SCALES, digest
 from cytokit.methods import gates as g
 from cytokit.methods.gates.logic import Boolean, Population
 from cytokit.methods.gates.scales import LN10
 from cytokit.methods.gates.shapes import Path
 
-_NAMESPACES = {"gating": "gating", "transforms": "transformations", "data-type": "datatypes"}
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+NAMESPACES = {
+    f"xmlns:{key}": f"http://www.isac-net.org/std/Gating-ML/v2.0/{name}"
+    for key, name in (("gating", "gating"), ("transforms", "transformations"), ("data-type", "datatypes"))
+}
 
 
 def to_gatingml(tree: g.GateTree) -> str:
@@ -40,45 +42,44 @@ def to_gatingml(tree: g.GateTree) -> str:
     root = writer.root
     own = SubElement(SubElement(root, "data-type:custom_info"), "cytokit")
     indent(root)
-    own.set("digest", digest(parse(_document(root))))
+    own.set("digest", digest(parse(document(root))))
     own.text = tree.to_json()
-    return _document(root)
+    return document(root)
 
 
-def _document(root: Element) -> str:
+def document(root: Element) -> str:
+    """Write XML, without the characters that it forbids."""
     return (
-        '<?xml version="1.0" encoding="UTF-8"?>\n' + _NOT_XML.sub("\ufffd", tostring(root, "unicode")) + "\n"
+        '<?xml version="1.0" encoding="UTF-8"?>\n' + NOT_XML.sub("\ufffd", tostring(root, "unicode")) + "\n"
     )
 
 
-def _add(parent: Element, tag: str, attributes: Mapping[str, object] | None = None) -> Element:
+def add(parent: Element, tag: str, attributes: Mapping[str, object] | None = None) -> Element:
     """Add an element. Attributes without a namespace take the element's, and ``None`` leaves one out."""
     prefix = tag.partition(":")[0]
     named = {key if ":" in key else f"{prefix}:{key}": value for key, value in (attributes or {}).items()}
     return SubElement(parent, tag, {key: str(value) for key, value in named.items() if value is not None})
 
 
-def _add_numbers(
+def add_numbers(
     parent: Element, row: str, entry: str, values: object, attribute: str = "data-type:value"
 ) -> None:
+    """Add rows of numbers, such as vertices or a matrix."""
     for numbers in np.atleast_2d(np.asarray(values)).tolist():
-        element = _add(parent, row)
+        element = add(parent, row)
         for value in numbers:
-            _add(element, entry, {attribute: value})
+            add(element, entry, {attribute: value})
 
 
-def _add_channels(parent: Element, *names: str) -> None:
+def add_channels(parent: Element, *names: str) -> None:
+    """Name the channels of a dimension or a matrix."""
     for name in names:
-        _add(parent, "data-type:fcs-dimension", {"name": name})
+        add(parent, "data-type:fcs-dimension", {"name": name})
 
 
 class _Writer:
     def __init__(self, tree: g.GateTree) -> None:
-        spaces = {
-            f"xmlns:{key}": f"http://www.isac-net.org/std/Gating-ML/v2.0/{name}"
-            for key, name in _NAMESPACES.items()
-        }
-        self.root = Element("gating:Gating-ML", spaces)
+        self.root = Element("gating:Gating-ML", NAMESPACES)
         self.from_layers: dict[str, None] = {}
         self._taken = {"FCS", "uncompensated"}
         self._defined: dict[object, str] = {}
@@ -97,7 +98,7 @@ class _Writer:
         if parent:
             element.set("gating:parent_id", self.names[parent])
         if label not in (None, name):
-            SubElement(SubElement(_add(element, "data-type:custom_info"), "cytokit"), "name").text = label
+            SubElement(SubElement(add(element, "data-type:custom_info"), "cytokit"), "name").text = label
         match gate:
             case g.Rectangle():
                 for axis, (low, high) in gate.ranges:
@@ -105,23 +106,23 @@ class _Writer:
             case g.Polygon():
                 for axis in gate.axes:
                     self._dimension(element, axis)
-                _add_numbers(element, "gating:vertex", "gating:coordinate", gate.vertices)
+                add_numbers(element, "gating:vertex", "gating:coordinate", gate.vertices)
             case g.Ellipse():
                 for axis in gate.axes:
                     self._dimension(element, axis)
-                _add_numbers(element, "gating:mean", "gating:coordinate", gate.centre)
-                _add_numbers(
-                    _add(element, "gating:covarianceMatrix"), "gating:row", "gating:entry", gate.covariance
+                add_numbers(element, "gating:mean", "gating:coordinate", gate.centre)
+                add_numbers(
+                    add(element, "gating:covarianceMatrix"), "gating:row", "gating:entry", gate.covariance
                 )
-                _add(element, "gating:distanceSquare", {"data-type:value": gate.distance_square})
+                add(element, "gating:distanceSquare", {"data-type:value": gate.distance_square})
             case Boolean():
-                operation = _add(
+                operation = add(
                     element, "gating:" + next(tag for tag in BOOLEANS if BOOLEANS[tag] is type(gate))
                 )
                 operands = [self._operand(operand, name, parent) for operand in gate.operands]
                 # The schema wants two operands of "and" and "or".
                 for operand in operands * (1 if isinstance(gate, g.Not) or len(operands) > 1 else 2):
-                    _add(operation, "gating:gateReference", {"ref": operand})
+                    add(operation, "gating:gateReference", {"ref": operand})
         self.root.append(element)
 
     def _operand(self, gate: g.Gate, owner: str, parent: Path) -> str:
@@ -141,17 +142,17 @@ class _Writer:
             dyes = dict(zip(matrix.dyes, _dye_names(matrix), strict=True))
             channels = [dyes.get(name, name) for name in channels]
         references = {"compensation-ref": compensation, "transformation-ref": self._scale(axis)}
-        element = _add(gate, "gating:dimension", references | limits)
+        element = add(gate, "gating:dimension", references | limits)
         if ratio:
-            definition = _add(
+            definition = add(
                 self.root, "transforms:transformation", {"id": (name := self._identifier("Ratio"))}
             )
-            _add_channels(
-                _add(definition, "transforms:fratio", {"A": ratio.a, "B": ratio.b, "C": ratio.c}), *channels
+            add_channels(
+                add(definition, "transforms:fratio", {"A": ratio.a, "B": ratio.b, "C": ratio.c}), *channels
             )
-            _add(element, "data-type:new-dimension", {"transformation-ref": name})
+            add(element, "data-type:new-dimension", {"transformation-ref": name})
         else:
-            _add_channels(element, *channels)
+            add_channels(element, *channels)
 
     def _scale(self, axis: g.Axis) -> str | None:
         if axis.scale is None and axis.ends == (None, None):
@@ -161,19 +162,17 @@ class _Writer:
             tag = next(tag for tag in SCALES if SCALES[tag] is type(scale))
             name = self._defined[scale, axis.ends] = self._identifier(tag)
             attributes = {"id": name, "boundMin": axis.ends[0], "boundMax": axis.ends[1]}
-            definition = _add(self.root, "transforms:transformation", attributes)
-            _add(
-                definition, f"transforms:{tag}", {key.upper(): value for key, value in asdict(scale).items()}
-            )
+            definition = add(self.root, "transforms:transformation", attributes)
+            add(definition, f"transforms:{tag}", {key.upper(): value for key, value in asdict(scale).items()})
         return self._defined[scale, axis.ends]
 
     def _matrix(self, matrix: g.Spillover) -> str:
         if matrix not in self._defined:
             name = self._defined[matrix] = self._identifier(matrix.name or "Spillover")
-            element = _add(self.root, "transforms:spectrumMatrix", {"id": name})
-            _add_channels(_add(element, "transforms:fluorochromes"), *_dye_names(matrix))
-            _add_channels(_add(element, "transforms:detectors"), *matrix.detectors)
-            _add_numbers(element, "transforms:spectrum", "transforms:coefficient", matrix.matrix, "value")
+            element = add(self.root, "transforms:spectrumMatrix", {"id": name})
+            add_channels(add(element, "transforms:fluorochromes"), *_dye_names(matrix))
+            add_channels(add(element, "transforms:detectors"), *matrix.detectors)
+            add_numbers(element, "transforms:spectrum", "transforms:coefficient", matrix.matrix, "value")
         return self._defined[matrix]
 
     def _identifier(self, label: str) -> str:

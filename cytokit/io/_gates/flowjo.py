@@ -4,9 +4,9 @@ FlowJo stores rectangles and polygons in instrument units, and ellipses on its d
 compares rectangles with the values themselves, and polygons with the channels that the values fall in.
 """
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from math import dist
 from pathlib import PureWindowsPath
 from urllib.parse import unquote
@@ -14,88 +14,114 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from cytokit._core.errors import InputError, missing
+from cytokit._core.errors import InputError, listing, missing
+from cytokit.io._gates import elements
 from cytokit.io._gates.elements import Assembly, child, number, optional, table, text
-from cytokit.io._gates.flowjo_axes import SampleAxes
+from cytokit.io._gates.flowjo_axes import SampleAxes, stand_in_sample
 from cytokit.io._gates.gatingml import BOOLEANS
+from cytokit.io._gates.regions import DISPLAY_CHANNELS, curly_quadrant, polygon, side
 from cytokit.methods import gates as g
-from cytokit.methods.gates.axes import numbers
 from cytokit.methods.gates.matching import KEYWORDS, SourceFile
 from cytokit.methods.gates.shapes import Path
-from cytokit.methods.gates.tree import MAX_DEPTH
 
-_BOOLEANS = {f"{operation.title()}Node": kind for operation, kind in BOOLEANS.items()}
-_DISPLAY_CHANNELS = 256
+NODES = {f"{operation.title()}Node": kind for operation, kind in BOOLEANS.items()}
+ALL_SAMPLES = "All Samples"
 
 
 def read(root: Element, assembly: Assembly, group: str | None) -> g.GateTree:
     """Read every sample's own gates: FlowJo copies a group's gates to each of its samples."""
-    if not root.get("version", "20").startswith(("20", "1.8")):
-        raise InputError("It is from FlowJo 9 or older. Open it in FlowJo 10 and save it again.")
+    groups = read_groups(root, "name", group)
+    matrices: dict[g.Spillover, g.Spillover] = {}
+    has_gates = False
+    for element in root.iterfind("SampleList/Sample"):
+        node, keywords = child(element, "SampleNode"), read_keywords(element)
+        own = tuple(name for name, members in groups.items() if node.get("sampleID") in members)
+        if group is None or group in own:
+            nodes = _populations(node)
+            has_gates = has_gates or bool(nodes)
+            gates = _Gates(nodes, SampleAxes(element, keywords, matrices))
+            files = [
+                PureWindowsPath(unquote(data.get("uri", ""))).name for data in element.iterfind("DataSet")
+            ]
+            source = source_file([text(node, "name"), *files], keywords, own, {(): node, **nodes})
+            assembly.add_sample(source.names[0], node.get("sampleID"), gates.makers, source)
+    return assembly.of_samples() if has_gates else _template(root, assembly, group)
+
+
+def read_groups(root: Element, name: str, wanted: str | None) -> dict[str, set[str | None]]:
+    """Give the numbers of the samples in each group."""
     groups = {
-        text(node, "name"): {
-            reference.get("sampleID") for reference in node.iterfind("Group/SampleRefs/SampleRef")
-        }
+        text(node, name): {sample.get("sampleID") for sample in node.iterfind("Group/SampleRefs/SampleRef")}
         for node in root.iterfind("Groups/GroupNode")
     }
-    if group is not None and group not in groups:
-        raise missing("group", group, groups)
-    gates: dict[str, dict[Path, g.Gate]] = {}
-    files: dict[str, SourceFile] = {}
-    matrices: dict[g.Spillover, g.Spillover] = {}
-    for element in root.iterfind("SampleList/Sample"):
-        sample = _Sample(element, matrices)
-        if group is None or sample.number in groups[group]:
-            name = f"{sample.name} ({sample.number})" if sample.name in files else sample.name
-            gates[name] = assembly.build({path: partial(sample.gate, path) for path in sample.nodes})
-            files[name] = sample.source(
-                tuple(key for key, members in groups.items() if sample.number in members)
-            )
-    tree = g.GateTree.from_samples(gates)
-    tree.files = files
-    return assembly.finish(tree)
+    if wanted is not None and wanted not in groups:
+        raise missing("group", wanted, groups)
+    return groups
 
 
-class _Sample:
-    def __init__(self, element: Element, matrices: dict[g.Spillover, g.Spillover]) -> None:
-        self._element, self._node = element, child(element, "SampleNode")
-        self._keywords = {
-            keyword.get("name", "").upper(): keyword.get("value", "").strip()
-            for keyword in element.iterfind("Keywords/Keyword")
-        }
-        self._axes = SampleAxes(element, self._keywords, matrices)
-        self.name, self.number = text(self._node, "name"), self._node.get("sampleID")
-        self.nodes = dict(_populations(self._node, ()))
+def read_keywords(sample: Element) -> dict[str, str]:
+    """Give a sample's FCS keywords."""
+    return {
+        keyword.get("name", "").upper(): keyword.get("value", "").strip()
+        for keyword in sample.iterfind("Keywords/Keyword")
+    }
 
-    def source(self, groups: tuple[str, ...]) -> SourceFile:
-        files = [
-            PureWindowsPath(unquote(data.get("uri", ""))).name for data in self._element.iterfind("DataSet")
-        ]
-        counts = {path: node.get("count", "") for path, node in {(): self._node, **self.nodes}.items()}
-        return SourceFile(
-            tuple(dict.fromkeys([self.name, *files])),
-            {key: value for key in KEYWORDS if (value := self._keywords.get(key))},
-            groups,
-            {path: int(count) for path, count in counts.items() if count.isdecimal() and len(count) < 19},
+
+def source_file(
+    names: list[str], keywords: Mapping[str, str], groups: tuple[str, ...], nodes: Mapping[Path, Element]
+) -> SourceFile:
+    """Keep what identifies a sample's file, and its counts."""
+    return SourceFile(
+        tuple(dict.fromkeys(names)),
+        {key: value for key in KEYWORDS if (value := keywords.get(key))},
+        groups,
+        elements.stored_counts({path: node.get("count") for path, node in nodes.items()}),
+    )
+
+
+def template_populations(
+    groups: Mapping[str, dict[Path, Element]], wanted: str | None
+) -> tuple[str, dict[Path, Element]]:
+    """Choose a template's group, and give its populations with those that all samples have."""
+    others = [name for name, nodes in groups.items() if nodes and name not in (ALL_SAMPLES, "Compensation")]
+    if wanted is None and len(others) > 1:
+        raise InputError(
+            f"It is a template whose groups {listing(others)} each have gates. Choose with group=."
         )
+    chosen = wanted or next(iter(others), ALL_SAMPLES)
+    return chosen, groups.get(ALL_SAMPLES, {}) | groups.get(chosen, {})
 
-    def gate(self, path: Path) -> g.Gate:
-        node = self.nodes[path]
+
+def _template(root: Element, assembly: Assembly, group: str | None) -> g.GateTree:
+    """Read the gates of a group, which then hold for any file."""
+    groups = {text(node, "name"): node for node in root.iterfind("Groups/GroupNode")}
+    group, nodes = template_populations({name: _populations(node) for name, node in groups.items()}, group)
+    used = {text(name, "name") for node in nodes.values() for name in node.iterfind("Gate//fcs-dimension")}
+    axes = SampleAxes(stand_in_sample(root, groups.get(group), used), {}, {})
+    return assembly.finish(g.GateTree(assembly.build(_Gates(nodes, axes).makers)))
+
+
+def _populations(node: Element) -> dict[Path, Element]:
+    return elements.populations(node, "Subpopulations/*", "name")
+
+
+class _Gates:
+    def __init__(self, nodes: Mapping[Path, Element], axes: SampleAxes) -> None:
+        self._axes, self._paths = axes, {"/".join(path): path for path in nodes}
+        self.makers = {path: partial(self._gate, path, node) for path, node in nodes.items()}
+
+    def _gate(self, path: Path, node: Element) -> g.Gate:
         if node.tag == "Population":
             return self._shape(child(node, "Gate/*"))
-        if node.tag not in _BOOLEANS:
+        if node.tag not in NODES:
             raise InputError(f"It is a {node.tag}, whose cells the workspace does not hold.")
         names = [text(dependent, "name") for dependent in node.iterfind("Dependents/Dependent")]
-        found = [self._paths.get(name) or self._paths.get("/".join([*path[:-1], name])) for name in names]
+        found = [elements.operand(name, path, self._paths) for name in names]
         if names and all(found):
-            return _BOOLEANS[node.tag](*filter(None, found))
+            return NODES[node.tag](*filter(None, found))
         if node.tag == "NotNode":  # it keeps a copy of the gate that it negates
             return g.Not(self._shape(child(node, "Gate/*")))
         raise InputError("It combines populations that the sample does not have.")
-
-    @cached_property
-    def _paths(self) -> dict[str, Path]:
-        return {"/".join(path): path for path in self.nodes}
 
     def _shape(self, element: Element) -> g.Gate:
         if element.get("magnetic") == "1" or any(optional(element, "adjustX", "adjustY")):
@@ -111,56 +137,26 @@ class _Sample:
                 shape = _polygon(element, self._axes.axis(x), self._axes.axis(y))
             case "EllipsoidGate", [x, y]:
                 shape = _ellipse(element, self._axes.axis(x), self._axes.axis(y))
-            case "CurlyQuad", _:
-                raise InputError("It is a curly quadrant, and the workspace does not hold its curves.")
+            case "CurlyQuad", [x, y]:
+                limits = [optional(dimension, "min", "max") for dimension in dimensions]
+                shape = curly_quadrant((self._axes.axis(x), self._axes.axis(y)), limits)
             case _:
                 raise InputError(f"It is a {element.tag} on {len(names)} axes.")
         return g.Not(shape) if element.get("eventsInside") == "0" else shape
 
 
-def _populations(node: Element, parent: Path) -> Iterator[tuple[Path, Element]]:
-    seen = set()
-    for population in node.iterfind("Subpopulations/*"):
-        if population.tag != "Statistic":
-            path = (*parent, text(population, "name"))
-            if path in seen or len(path) > MAX_DEPTH:
-                raise InputError(
-                    f"The population {path[-1]!r} occurs twice, or is over {MAX_DEPTH} gates deep."
-                )
-            seen.add(path)
-            yield path, population
-            yield from _populations(population, path)
-
-
 def _range(axis: g.Axis, dimension: Element) -> tuple[g.Axis, tuple]:
-    """Read a side of a rectangle. One that reaches an end of the axis takes the cells piled up there."""
     low, high = optional(dimension, "min", "max")
-    if low is not None and high is not None:
-        low, high = sorted([low, high])
-    if axis.scale:
-        bottom, top = axis.span
-        if low is not None and low <= bottom <= (np.inf if high is None else high):
-            low = None
-        if (
-            isinstance(axis.scale, g.Linear)
-            and high is not None
-            and (-np.inf if low is None else low) <= top <= high
-        ):
-            high = None
     # FlowJo counts the maximum in, except between the quadrants around a point.
-    is_closed = high is not None and "min" in dimension.attrib
-    return axis, (low, float(np.nextafter(high, np.inf)) if is_closed else high)
+    return side(axis, low, high, closed=low is not None)
 
 
 def _polygon(element: Element, x: g.Axis, y: g.Axis) -> g.Polygon:
-    vertices = np.array(numbers(table(element, "vertex", "coordinate"), (None, 2), "Its vertices"))
-    for axis, column in zip((x, y), vertices.T, strict=True):
-        if isinstance(axis.scale, g.Log):
-            column[column <= 0] = axis.value(0.0)
     # How FlowJo rounds is known for these scales, but not for the others or for the parts of a spider gate.
-    is_known = all(isinstance(axis.scale, g.Linear | g.Log | g.Biexponential) for axis in (x, y))
+    is_known = all(isinstance(axis.scale, g.Linear | g.Log | g.Biexponential | g.Fasinh) for axis in (x, y))
     on_grid = is_known and element.get("quadId", "-1") == "-1" and "gateResolution" in element.attrib
-    return g.Polygon(x, y, vertices, int(min(number(element, "gateResolution"), 2**20)) if on_grid else None)
+    resolution = int(min(number(element, "gateResolution"), 2**20)) if on_grid else None
+    return polygon(x, y, table(element, "vertex", "coordinate"), resolution)
 
 
 def _ellipse(element: Element, x: g.Axis, y: g.Axis) -> g.Ellipse:
@@ -173,7 +169,7 @@ def _ellipse(element: Element, x: g.Axis, y: g.Axis) -> g.Ellipse:
     focal = np.subtract(foci[0], foci[1]) / 2
     major = max(dist(edge[0], edge[1]), dist(edge[2], edge[3])) / 2
     covariance = (major**2 - focal @ focal) * np.eye(2) + np.outer(focal, focal)
-    per_channel = np.array([x.ends[1], y.ends[1]], float) / _DISPLAY_CHANNELS
+    per_channel = np.array([x.ends[1], y.ends[1]], float) / DISPLAY_CHANNELS
     axes = [replace(axis, units="scale") for axis in (x, y)]
     return g.Ellipse(
         axes, np.mean(foci, axis=0) * per_channel, covariance * np.outer(per_channel, per_channel)

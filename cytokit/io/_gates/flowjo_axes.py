@@ -1,18 +1,21 @@
 """The axes of a sample in a FlowJo workspace: its matrix, its scales and its units."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
 from cytokit._core.errors import InputError
 from cytokit._formats.fcs import text as keyword
+from cytokit._study.sample_gates import ACQUIRED
 from cytokit.io._gates.elements import number, optional, table, text
 from cytokit.io._gates.gatingml import read_scale
+from cytokit.io._gates.regions import bounded
 from cytokit.methods import gates as g
 from cytokit.methods.gates.axes import Compensation
-from cytokit.methods.gates.shapes import BIEXPONENTIAL_TOP
+from cytokit.methods.gates.scales import LN10
 from cytokit.methods.scales import Scale
 
 
@@ -30,11 +33,7 @@ class SampleAxes:
             for scale in sample.iterfind("Transformations/*")
             for parameter in scale.iterfind("parameter")
         }
-        # FlowJo writes a slash in a name as an underscore, and numbers its own parameters past $PAR.
-        prefixes = (
-            f"$P{n + 1}" for n in range(min(keyword.integer(keywords.get("$PAR")) or 0, len(keywords)))
-        )
-        self._prefixes = {keywords.get(f"{prefix}N", "").replace("/", "_"): prefix for prefix in prefixes}
+        self._prefixes = parameter_prefixes(keywords)
 
     def axis(self, name: str, *, needs_scale: bool = True) -> g.Axis:
         """Make a parameter's axis, whose coordinates are in FlowJo's units."""
@@ -48,10 +47,8 @@ class SampleAxes:
             if needs_scale:
                 raise
             scale = None
-        top = BIEXPONENTIAL_TOP if isinstance(scale, g.Biexponential) else 1.0
         gain = 1.0 if compensation else self._gain(channel, element)
-        ends = (0.0, top) if scale else (None, None)
-        return g.Axis(channel, scale, compensation, units="instrument", ends=ends, gain=gain)
+        return bounded(g.Axis(channel, scale, compensation, units="instrument", gain=gain))
 
     def _compensated(self, name: str) -> tuple[str, Compensation]:
         matrix = self._matrix
@@ -85,10 +82,52 @@ class SampleAxes:
         (own,) = (None,) if scale is None else optional(scale, "gain")
         if channel.lower() == "time":
             return 1.0 if own in (None, 1) else own / keyword.multiplier(self._keywords.get("$TIMESTEP"))
-        prefix = self._prefixes.get(channel)
-        is_logarithmic = keyword.number(self._keywords.get(f"{prefix}E", "0").partition(",")[0])
-        gain = keyword.multiplier(self._keywords.get(f"{prefix}G"))
-        return 1.0 if is_logarithmic or own not in (None, 1) else gain
+        return file_gain(self._keywords, self._prefixes.get(channel)) if own in (None, 1) else 1.0
+
+
+def parameter_prefixes(keywords: Mapping[str, str]) -> dict[str, str]:
+    """Give the start of each parameter's keywords, such as ``$P3``, under FlowJo's name for it."""
+    # FlowJo writes a slash in a name as an underscore, and numbers its own parameters past $PAR.
+    prefixes = (f"$P{n + 1}" for n in range(min(keyword.integer(keywords.get("$PAR")) or 0, len(keywords))))
+    return {keywords.get(f"{prefix}N", "").replace("/", "_"): prefix for prefix in prefixes}
+
+
+def file_gain(keywords: Mapping[str, str], prefix: str | None) -> float:
+    """Give the gain that the standard divides a parameter by."""
+    is_logarithmic = keyword.number(keywords.get(f"{prefix}E", "0").partition(",")[0])
+    return 1.0 if is_logarithmic else keyword.multiplier(keywords.get(f"{prefix}G"))
+
+
+def stand_in_sample(root: Element, group: Element | None, parameters: Iterable[str]) -> Element:
+    """Give a template's gates the matrix and scales that FlowJo would give a new file."""
+    sample = Element("Sample")
+    matrix = None if group is None else group.find(".//spilloverMatrix")
+    if matrix is not None and matrix.get("name") != ACQUIRED:
+        sample.append(matrix)
+    scales = SubElement(sample, "Transformations")
+    stored = [*root.iterfind("Cytometers//Transforms/*"), *root.iterfind("SampleList//Transformations/*")]
+    known = {parameter.get("name") for scale in stored for parameter in scale.iterfind("parameter")}
+    scales.extend(stored)
+    for cytometer in root.findall("Cytometers/Cytometer")[:1]:
+        for name in parameters:
+            if known.isdisjoint([name, name.removeprefix("Comp-")]) and name.lower() != "time":
+                SubElement(SubElement(scales, *_preferred_scale(cytometer, name)), "parameter", name=name)
+    return sample
+
+
+def biexponential(width: float, negative: float, positive: float, top: float) -> g.Biexponential:
+    """Make FlowJo's scale. A width basis nearer to zero than -1 leaves no linear part, as -1 does."""
+    return g.Biexponential(-max(abs(width), 1.0), negative, positive, top)
+
+
+def _preferred_scale(cytometer: Element, name: str) -> tuple[str, dict[str, str]]:
+    if re.match("(?i)[FS]SC?\\b", name):
+        return "linear", {"minRange": cytometer.get("linMin", "0"), "maxRange": cytometer.get("linMax", "0")}
+    bottom, top = (max(limit or 1, 1) for limit in optional(cytometer, "logMin", "logMax"))
+    if cytometer.get("transformType") == "LOG" and not name.startswith("Comp-"):
+        return "log", {"offset": str(bottom), "decades": str(np.log10(top / bottom))}
+    shape = {"width": cytometer.get("widthBasis", "-10"), "neg": cytometer.get("extraNegs", "0")}
+    return "biex", shape | {"pos": str(np.log10(top) - 1), "maxRange": str(top)}
 
 
 def _scale(element: Element) -> Scale | None:
@@ -100,5 +139,13 @@ def _scale(element: Element) -> Scale | None:
             decades = min(number(element, "decades"), 300)
             return g.Log(number(element, "offset") * 10**decades, decades)
         case "biex":
-            return g.Biexponential(*(number(element, key) for key in ("width", "neg", "pos", "maxRange")))
+            return biexponential(*(number(element, key) for key in ("width", "neg", "pos", "maxRange")))
+        case "fasinh":  # FlowJo's axis starts at -10^A, and not A decades below zero as in the standard
+            scale = g.Fasinh(number(element, "T"), number(element, "M"))
+            bottom = 10 ** min(number(element, "A"), 300)
+            return g.Fasinh(scale.t, scale.m, float(np.arcsinh(bottom / scale.cofactor)) / LN10)
+        case "logicle":  # FlowJo's sliders go further than the standard allows
+            t, w, m, a = (number(element, key) for key in "TWMA")
+            w = min(max(w, 0), m / 2)
+            return g.Logicle(t, w, m, min(max(a, -w), m - 2 * w))
     return read_scale(element)

@@ -62,7 +62,7 @@ class Spillover:
         names = self.dyes if channel in self.dyes or len(self.dyes) < len(self.detectors) else self.detectors
         if channel not in names:
             return {channel: 1.0}
-        weights = self._inverse[:, names.index(channel)].tolist()
+        weights = self.inverse[:, names.index(channel)].tolist()
         return {name: weight for name, weight in zip(self.detectors, weights, strict=True) if weight}
 
     def detector(self, channel: str) -> str:
@@ -74,7 +74,8 @@ class Spillover:
         return len(self.dyes) == len(self.detectors)
 
     @cached_property
-    def _inverse(self) -> np.ndarray:
+    def inverse(self) -> np.ndarray:
+        """The weight of each row's detector in each column's dye."""
         if np.linalg.matrix_rank(self.matrix) < len(self.dyes):
             raise InputError(f"The spillover matrix {self.name!r} is singular: two dyes look the same in it.")
         return np.linalg.inv(self.matrix) if self._square else np.linalg.pinv(self.matrix)

@@ -11,7 +11,7 @@ import numpy as np
 from cytokit._core.errors import InputError
 from cytokit.methods.gates.axes import Axis, as_axis, numbers, settle
 from cytokit.methods.gates.kernels import find_bins, in_polygon
-from cytokit.methods.gates.scales import Log
+from cytokit.methods.gates.scales import Fasinh, Log
 from cytokit.methods.scales import Biexponential
 
 #: The names of a population's ancestors, then its own.
@@ -125,13 +125,15 @@ def Quadrant(x: Axis | str, y: Axis | str, at: tuple[float, float], signs: str =
 class Polygon(Shape):
     """The inside of a polygon, with its edge. Where it crosses itself, the even-odd rule holds.
 
-    With a ``resolution``, cells and vertices are first put on that many channels an axis, as in FlowJo.
+    With a ``resolution``, cells and vertices are first put on that many channels an axis, as in FlowJo,
+    which rounds on linear and log axes. FACSDiva does not: it will ``truncate`` on every scale.
     """
 
     x: Any
     y: Any
     vertices: Any
     resolution: int | None = None
+    truncate: bool = False
 
     def __post_init__(self) -> None:
         x, y = as_axis(self.x), as_axis(self.y)
@@ -157,7 +159,9 @@ class Polygon(Shape):
         points, vertices = list(map(cells.values, self.axes)), self.places.copy()
         for at, axis in enumerate(self.axes):
             if self.resolution:
-                points[at], vertices[:, at] = _on_grid(axis, self.resolution, points[at], vertices[:, at])
+                points[at], vertices[:, at] = _on_grid(
+                    axis, self.resolution, points[at], vertices[:, at], truncate=self.truncate
+                )
             else:
                 points[at] = axis.place(points[at])
         return in_polygon(points[0], points[1], vertices)
@@ -231,13 +235,17 @@ def _as_values(axes: tuple[Axis, ...], places: np.ndarray) -> np.ndarray:
 
 
 def _on_grid(
-    axis: Axis, channels: int, values: np.ndarray, vertices: np.ndarray
+    axis: Axis, channels: int, values: np.ndarray, vertices: np.ndarray, *, truncate: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give FlowJo's channel numbers, rounded on linear and log axes but truncated on biexponential."""
+    """Give FlowJo's channel numbers, rounded on linear and log axes but truncated on the others."""
     if isinstance(axis.scale, Biexponential):
         starts = axis.value(np.linspace(0, BIEXPONENTIAL_TOP, channels + 1))
         cells = np.where(np.isnan(values), np.nan, find_bins(values, starts))
         return cells, np.floor(vertices * (channels / BIEXPONENTIAL_TOP))
+    if truncate or isinstance(axis.scale, Fasinh):
+        return np.minimum(np.floor(axis.place(values) * channels), channels - 1), np.floor(
+            vertices * channels
+        )
     # Whole numbers often lie exactly between two channels, and undoing a gain leaves them a hair to one side.
     half = 0.5 if axis.gain == 1 else 0.5001
     cells = np.minimum(np.floor(axis.place(values) * channels + half), channels - 1)

@@ -16,6 +16,7 @@ from cytokit._core.parallel import use_cores
 from cytokit._formats.tables import Table
 from cytokit._formats.template import template_steps
 from cytokit._study.axes import AxisReader
+from cytokit._study.sample_gates import plan
 from cytokit.methods.gates import Axis, GateTree
 from cytokit.methods.gates.axes import WORKING
 from cytokit.methods.gates.matching import match_file
@@ -25,7 +26,6 @@ from cytokit.methods.templates.place import BORROWED, place_gates
 from cytokit.methods.templates.placers import ONE_PEAK
 from cytokit.methods.templates.steps import Step
 from cytokit.tl._gate import gate
-from cytokit.tl._gate_samples import plan
 from cytokit.tl._labels.inputs import MarkerMap, find_channels
 
 _DOUBTS = {
