@@ -177,4 +177,4 @@ def test_other_files_and_names_are_refused(compliance, tmp_path):
     with pytest.raises(ck.InputError, match="no file"):
         ck.io.read_gates(tmp_path / "absent.wsp")
     with pytest.raises(ck.InputError, match=r"End the name in \.json"):
-        ck.io.write_gates(g.GateTree({("T",): g.Range("CD3")}), tmp_path / "gates.wsp")
+        ck.io.write_gates(g.GateTree({("T",): g.Range("CD3")}), tmp_path / "gates.txt")
