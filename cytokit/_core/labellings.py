@@ -41,9 +41,12 @@ class LabelModel(storage.Storable):
     magnitude: float
     scales: list[tuple | None] | None = None
 
-    def save(self, path: PathLike) -> None:
-        """Write the model to a file that ``ck.io.read_model`` opens."""
-        storage.save(self, path)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model to a file that ``ck.io.read_model`` opens.
+
+        Only ``overwrite`` replaces a file that cytokit did not write, or that was changed since.
+        """
+        storage.export(self, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         kind = type(self.estimator).__name__

@@ -9,7 +9,7 @@ import numpy as np
 
 from cytokit._core.errors import InputError, missing
 from cytokit._core.files import PathLike
-from cytokit._core.storage import Storable, save
+from cytokit._core.storage import Storable, export
 
 
 @dataclass(kw_only=True)
@@ -33,9 +33,12 @@ class Method(Storable):
             setattr(self, option, value)
         return self
 
-    def save(self, path: PathLike) -> None:
-        """Write the options and the fit to a file that ``ck.io.read_model`` opens."""
-        save(self, path)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the options and the fit to a file that ``ck.io.read_model`` opens.
+
+        Only ``overwrite`` replaces a file that cytokit did not write, or that was changed since.
+        """
+        export(self, path, overwrite=overwrite)
 
 
 class Registry(dict[str, type[Method]]):

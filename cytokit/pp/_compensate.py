@@ -47,7 +47,7 @@ def compensate(
     -------
     Sets ``X`` and ``layers["compensated"]``. Cells that were on a scale are put on it again.
     """
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy)
     source, scaled = layers.input_layer(adata, schema.COMPENSATED, layer), layers.current_layer(adata)
     before = adata.layers.get(layers.layer_before(adata, "arcsinh") or source)
     choice = choose_compensation(adata, adapter.matrix(adata, source), spillover, method)

@@ -174,7 +174,7 @@ class _Step:
         n_jobs: int | None,
         copy: bool,
     ) -> None:
-        self.adata = adata.copy() if copy else adata
+        self.adata = adapter.writable(adata, copy)
         self.result = self.adata if copy else None
         self.kind, self.n_jobs = kind, n_jobs
         self.columns = intensity_columns(adata, markers)

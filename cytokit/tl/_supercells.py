@@ -83,6 +83,7 @@ def supercells(
     if statistic not in STATISTICS:
         raise missing("statistic", statistic, STATISTICS)
     within, seed = [within] if isinstance(within, str) else list(within), resolve_seed(rng)
+    adata = adapter.writable(adata, copy=False)
     cells = select_scaled(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     estimator = METHODS.resolve(method, seed=seed)
     strata = _strata(adata, cells, within)

@@ -113,9 +113,12 @@ class Clusterer(Method):
         vars(small).pop("fine_labels_", None)
         return small
 
-    def save(self, path: PathLike) -> None:
-        """Write the options and the fit to a file that ``ck.io.read_model`` opens."""
-        Method.save(self.without_cells(), path)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the options and the fit to a file that ``ck.io.read_model`` opens.
+
+        Only ``overwrite`` replaces a file that cytokit did not write, or that was changed since.
+        """
+        Method.save(self.without_cells(), path, overwrite=overwrite)
 
     def _check_counts(self) -> None:
         for option in fields(self):

@@ -67,7 +67,7 @@ def correct_cell_size(
     """
     if not radius > 0:
         raise InputError(f"radius must be above 0, not {radius}.")
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy)
     scatter = [_scatter_channel(adata, side) for side in "FS"] if scatter is None else scatter
     if len(scatter_columns := adapter.marker_columns(adata, scatter)) != 2:
         raise InputError(f"scatter= takes two channels, forward and side scatter, not {scatter!r}.")

@@ -75,7 +75,7 @@ def correct_batch(
     -------
     ``X`` and ``layers["corrected"]``. The uncorrected values stay in their layer.
     """
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy)
     keys = {"condition": condition_key, "control": control_key, "cluster": cluster_key}
     estimator = _estimator(method, seed := resolve_seed(rng))
     if fitted := estimator.is_fitted:

@@ -78,7 +78,7 @@ def quality_control(
     has the counts, ``ck.get.cleaning_gates`` the cuts, and ``ck.get.sample_quality`` the verdict on each
     sample.
     """
-    adata = adata.copy() if copy else adata
+    adata = adapter.writable(adata, copy)
     events, forced, cutoffs = Events(adata), _as_list(force), dict(cutoffs or {})
     channels = find_channels(adata, viability)
     cuts, reader = _decide(adata, channels, filters, forced, cutoffs, cuts), AxisReader(adata)
