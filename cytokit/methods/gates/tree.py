@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Self
 
+import pandas as pd
+
 from cytokit._core.errors import InputError, listing, missing
 from cytokit.methods.gates import encoding
 from cytokit.methods.gates.axes import Axis
@@ -30,11 +32,14 @@ class GateTree:
         For each sample, the gates that differ from those; ``None`` where it lacks a population.
     files
         What an imported workspace says about its samples, by which they are matched to a study's.
+    scores
+        For a tree from ``ck.tl.find_gates``, until it is changed: the purity and yield after each gate.
     """
 
     gates: dict[Path, Gate] = field(default_factory=dict)
     adjustments: dict[str, dict[Path, Gate | None]] = field(default_factory=dict)
     files: dict[str, SourceFile] = field(default_factory=dict)
+    scores: pd.DataFrame | None = field(default=None, compare=False)
 
     @classmethod
     def from_samples(cls, samples: Mapping[str, Mapping[Path, Gate]]) -> Self:
@@ -51,7 +56,7 @@ class GateTree:
     def add(self, name: str, gate: Gate, parent: Name | None = None) -> Path:
         """Add a population, or replace the gate of one with this name and parent, and give its path."""
         path = self._new_path(() if parent is None else self.find(parent), name)
-        self.gates[path] = self._checked(gate)
+        self.gates[path], self.scores = self._checked(gate), None
         return path
 
     def add_quadrants(
@@ -75,6 +80,7 @@ class GateTree:
     def adjust(self, population: Name, sample: str, gate: Gate) -> None:
         """Give a population another gate in one sample."""
         self.adjustments.setdefault(str(sample), {})[self.find(population)] = self._checked(gate)
+        self.scores = None
 
     def remove(self, population: Name) -> None:
         """Remove a population and its descendants."""
@@ -170,7 +176,7 @@ class GateTree:
 
     def to_json(self) -> str:
         """Write the tree as versioned JSON."""
-        return encoding.dumps(vars(self))
+        return encoding.dumps({"gates": self.gates, "adjustments": self.adjustments, "files": self.files})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -193,6 +199,8 @@ class GateTree:
             note = (
                 f"; differs in {adjusted[path]} sample{'s' * (adjusted[path] > 1)}" if adjusted[path] else ""
             )
+            if self.scores is not None and len(self.scores) == len(self):
+                note += "; purity {purity:.1%}, yield {yield:.1%}".format_map(self.scores.iloc[len(path) - 1])
             lines.append(f"{'  ' * len(path)}{path[-1]}  ({_describe(self.gates[path])}{note})")
         return "\n".join(lines)
 
