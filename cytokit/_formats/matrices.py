@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cytokit._core.errors import InputError, listing
+from cytokit._core.errors import InputError, listing, missing
 from cytokit._formats.fcs.dataset import FCS_SUFFIXES, open_dataset
 from cytokit._formats.fcs.spillover import parse_spillover
 from cytokit._formats.tables import Table, is_number, read_table, require_numbers, simplify
@@ -63,6 +63,17 @@ def read_spillover(path: Table) -> pd.DataFrame:
             "name them."
         )
     return matrix
+
+
+def matrix_entry(matrix: pd.DataFrame, source: str, target: str) -> tuple[str, str]:
+    """Find an entry off the diagonal by its detectors, whatever their case and punctuation."""
+    known = {spell(name): name for spell in (simplify, str) for name in matrix.columns}
+    row, column = (known.get(name, known.get(simplify(name))) for name in (source, target))
+    if row is None or column is None:
+        raise missing("detector in the matrix", source if row is None else target, matrix.columns)
+    if row == column:
+        raise InputError(f"A dye's share in its own detector is always 1. Name a target other than {row!r}.")
+    return row, column
 
 
 def read_labelled_numbers(source: Table, what: str) -> pd.DataFrame:

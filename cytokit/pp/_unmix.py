@@ -1,28 +1,42 @@
 """Spectral unmixing."""
 
-import numpy as np
-import pandas as pd
+from typing import Literal
+
 from anndata import AnnData
 
-from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.errors import InputError, listing
-from cytokit._core.parallel import library_threads, map_chunks, use_cores
-from cytokit._formats.matrices import read_labelled_numbers
+from cytokit._core.log import logger
+from cytokit._core.parallel import use_cores
 from cytokit._formats.tables import Table
-from cytokit._study.channels import describe_channels, detector_columns, detectors, numbered
-from cytokit._study.records import join_records
+from cytokit._study.control_tubes import Controls
+from cytokit._study.plan import plan_study
+from cytokit._study.unmixing import Unmixing, apply_unmixing, choose_unmixing, unmixed_channels, warn_of_gains
 
 
-def unmix(adata: AnnData, spectra: Table, *, layer: str | None = None, n_jobs: int | None = None) -> AnnData:
-    """Split each event's raw spectrum into the amounts of its dyes, by ordinary least squares.
+def unmix(
+    adata: AnnData,
+    spectra: Table | Unmixing,
+    *,
+    method: str | None = None,
+    unstained: Controls | None = None,
+    name_by: Literal["dye", "marker"] = "dye",
+    layer: str | None = None,
+    n_jobs: int | None = None,
+) -> AnnData:
+    """Split each event's raw spectrum into the amounts of its dyes.
 
     Parameters
     ----------
     adata
         Cells with raw detectors.
     spectra
-        Dyes x detectors, as a DataFrame (see `estimate_spectra`) or a file. Detectors are matched by name.
-        A row ``AF`` takes the autofluorescence out of the dyes, and gets the role ``other``.
+        Dyes x detectors, as a DataFrame (see `estimate_spectra`) or a file; or a model from `fit_unmixing`.
+        Detectors are matched by name. A row ``AF`` takes the autofluorescence out of the dyes, and gets the
+        role ``other``.
+    method, unstained
+        As in `fit_unmixing`.
+    name_by
+        ``"marker"`` names the channels after the column ``marker`` of the sheet of controls.
     layer
         The values to start from; by default the raw ones.
     n_jobs
@@ -33,50 +47,55 @@ def unmix(adata: AnnData, spectra: Table, *, layer: str | None = None, n_jobs: i
     A new AnnData, as if an unmixed file had been read: scatter, time and any other channels that the
     spectra do not cover, then a channel for each dye, in ``X`` and ``layers["raw"]``.
     """
-    table = read_labelled_numbers(spectra, "table of spectra")
-    columns = detector_columns(adata, list(table.columns))
-    if (columns < 0).any():
-        raise InputError(
-            f"The spectra need {listing(table.columns[columns < 0])}, but the channels are "
-            f"{listing(detectors(adata), 40)}. Give dyes in rows and detectors in columns."
-        )
-    _require_distinct(table)
-    values = adapter.matrix(adata, layer or (schema.RAW if schema.RAW in adata.layers else None))
-    kept = np.setdiff1d(np.arange(adata.n_vars), columns)
-    inverse = np.linalg.pinv(table.to_numpy())
-    raw, x = layers.layer_and_x((adata.n_obs, len(kept) + len(table)))
-
-    def fill(rows: slice) -> None:
-        raw[rows, : len(kept)] = values[rows].take(kept, axis=1)
-        raw[rows, len(kept) :] = values[rows].take(columns, axis=1).astype(np.float64) @ inverse
-        x[rows] = raw[rows]
-
-    with use_cores(n_jobs), library_threads(1):
-        map_chunks(fill, adata.n_obs, 4096)
-    channels = [detectors(adata)[at] for at in kept]
-    var = pd.concat([describe_channels(channels, [""] * len(kept)), _describe_dyes(list(table.index))])
-    cells = AnnData(x, adata.obs.copy(), var.set_axis(numbered(list(var.index))), layers={schema.RAW: raw})
-    join_records(cells, [adata])
-    provenance.store(cells, "steps", provenance.to_json(provenance.steps(adata)))
-    wrote = f"{len(table)} channels from {len(columns)} detectors"
-    provenance.record(
-        cells, "unmix", wrote, dyes=table.index, detectors=table.columns, spectra=table.to_numpy()
-    )
-    return cells
+    if not isinstance(spectra, Unmixing):
+        spectra = fit_unmixing(adata, spectra, method=method, unstained=unstained, layer=layer)
+    elif method not in (None, spectra.method) or unstained is not None:
+        raise InputError("A fitted model has its method and its unstained cells. Give those to fit_unmixing.")
+    if spectra.verdicts is not None and not (used := spectra.verdicts["used"]).all():
+        lacking = set(spectra.verdicts["dye"][~used]) - set(spectra.spectra.index)
+        if lacking:
+            logger.warning(
+                "There is no spectrum of %s, whose light goes to other dyes.", listing(sorted(lacking))
+            )
+    warn_of_gains(adata, spectra)
+    with use_cores(n_jobs):
+        return apply_unmixing(adata, spectra, unmixed_channels(adata.var, spectra, name_by), layer)
 
 
-def _describe_dyes(dyes: list[str]) -> pd.DataFrame:
-    """Describe each dye as the instrument would: ``CD3 BV421`` is the marker ``CD3``."""
-    parts = [describe_channels([f"{dye}-A"], [f"{dye};"]) for dye in dyes]  # alone, as none is unused
-    return pd.concat(parts).assign(marker=dyes)
+def fit_unmixing(
+    adata: AnnData,
+    spectra: Table,
+    *,
+    method: str | None = None,
+    unstained: Controls | None = None,
+    layer: str | None = None,
+) -> Unmixing:
+    """Fit one unmixing for all the samples of a study, and for later ones.
 
+    The two per-cell methods are cytokit's own. Like AutoSpectral (Burton et al.) they give each cell one
+    autofluorescence from a library, but they choose it by the light that no dye explains.
 
-def _require_distinct(spectra: pd.DataFrame) -> None:
-    values = spectra.to_numpy()
-    if len(values) > values.shape[1]:
-        raise InputError(f"{values.shape[1]} detectors cannot tell {len(values)} dyes apart.")
-    unit = values / np.linalg.norm(values, axis=1, keepdims=True).clip(1e-300)
-    combinations, sizes, _ = np.linalg.svd(unit, full_matrices=False)
-    if sizes[-1] < 1e-4 * sizes[0]:
-        alike = spectra.index[np.abs(combinations[:, -1]) > 0.1]
-        raise InputError(f"The spectra of {listing(alike)} cannot be told apart. Leave one of them out.")
+    Parameters
+    ----------
+    adata
+        Cells with raw detectors. Only ``"wls"`` looks at their values.
+    spectra
+        Dyes x detectors, as a DataFrame (see `estimate_spectra`) or a file.
+    method
+        ``"ols"`` is ordinary least squares. ``"wls"`` weighs each detector by one over its mean in the
+        study. ``"percell"`` gives each cell the likeliest autofluorescence from a library learnt on unstained
+        cells, and fits by generalised least squares. ``"denoised"`` also takes out of each dye the noise that
+        the cell's absent dyes show; it is the default if there are unstained cells, and else ``"ols"`` is.
+    unstained
+        Unstained cells of the same tissue, as an AnnData or files. By default those that were among the
+        controls: the DataFrame from `estimate_spectra` carries their library, but a CSV file of it does not.
+    layer
+        The values to start from; by default the raw ones.
+
+    Returns
+    -------
+    A model for `unmix`, with ``spectra``, ``method``, the controls' ``verdicts`` and ``save(path)``.
+    """
+    if unstained is not None and not isinstance(unstained, AnnData):
+        unstained = plan_study(unstained, match_by="channel").probe()
+    return choose_unmixing(adata, spectra, method, unstained, layer)

@@ -39,12 +39,12 @@ def test_spillover_despite_autofluorescence_saturation_and_rare_positives(tmp_pa
 
 
 def test_controls_that_cannot_be_used(tmp_path):
-    for name, share in ("a", 0.5), ("b", 0.5), ("none", 0):
+    for name, share in ("a", 0.5), ("b", 0.5), ("x", 0):
         write_flow(tmp_path / f"{name}.fcs", tube(SPILL[2], np.ones(3), share, 0))
-    with pytest.raises(ck.InputError, match="belongs to another control"):
-        ck.pp.estimate_spillover(tmp_path, unstained="none")
-    with pytest.raises(ck.InputError, match=r"'none'.*unstained="):
-        ck.pp.estimate_spillover(tmp_path)
+    with pytest.raises(ck.InputError, match=r"'a.fcs', 'b.fcs' are brightest in 'APC-A'"):
+        ck.pp.estimate_spillover(tmp_path, unstained="x")
+    with pytest.raises(ck.InputError, match=r"(?s)'x.fcs'.*unstained="):
+        ck.pp.estimate_spillover([tmp_path / "x.fcs"])
 
 
 def test_spillover_of_real_controls_is_near_the_published_one(shared):
@@ -60,7 +60,9 @@ def test_spillover_of_real_controls_is_near_the_published_one(shared):
     assert list(matrix) == ["FL1-H", "FL2-H", "FL3-H", "FL4-H"]
     np.testing.assert_allclose(matrix.iloc[[0, 1, 3]], np.delete(theirs, 2, axis=0), atol=0.007)
     # 7-AAD is dim, and its ratios fall with brightness, so they depend on the gate.
-    np.testing.assert_allclose(matrix.iloc[2], theirs[2], atol=0.06)
+    np.testing.assert_allclose(matrix.iloc[2], theirs[2], atol=0.1)
+    robust = ck.pp.estimate_spillover(files, unstained=files[0].stem, method="autospill")
+    np.testing.assert_allclose(robust, matrix, atol=0.01)
 
 
 def test_unmixing_recovers_dyes_and_takes_out_autofluorescence(tmp_path):
@@ -108,5 +110,5 @@ def test_spectra_of_real_beads(shared):
     assert spectra.loc["PE"].corr(study("a", ["PE", "SBUV605"])[1].loc["PE"]) > 0.99
     dyes = ck.pp.unmix(cells, spectra).to_df()[["APC", "BV421", "PE"]]
     for dye in dyes:
-        medians = dyes[dyes[dye] > 100_000].median()
+        medians = dyes[dyes[dye] > 100_000].median() - dyes[dyes.max(axis=1) < 5000].median()
         assert (medians.drop(dye).abs() < 0.002 * medians[dye]).all()

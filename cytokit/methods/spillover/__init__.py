@@ -1,5 +1,1 @@
-"""What single-stain controls tell about dyes."""
-
-from cytokit.methods.spillover.controls import Control, background, dye_signal
-
-__all__ = ["Control", "background", "dye_signal"]
+"""Spillover and spectra: measuring them on controls, undoing them, and judging the result."""
