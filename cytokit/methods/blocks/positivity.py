@@ -20,7 +20,7 @@ _SURE = 3.5
 #: The steps between negative and bright cells in a usual panel.
 _USUAL_SPAN = 5.0
 VALLEY, TWO_PEAKS = "a valley between two peaks", "dim and bright peaks, both above background"
-_APART = "cells that the other markers set apart"
+APART = "cells that the other markers set apart"
 
 
 class Call(NamedTuple):
@@ -86,6 +86,13 @@ class Curve:
             valleys.append(self.grid[left + np.flatnonzero(part <= floor)].mean())
         return self.grid[peaks], np.array(valleys)
 
+    def clarity(self, valley: float) -> float:
+        """Measure how deep a valley is, and how many cells lie on its smaller side."""
+        at = int(np.searchsorted(self.grid, valley))
+        depth = 1 - np.sqrt(self.cells[at] / min(self.cells[: at + 1].max(), self.cells[at:].max()))
+        below = np.searchsorted(self.ordered, valley) / len(self.ordered)
+        return float(depth * np.sqrt(min(below, 1 - below)))
+
     def shoulder(self, start: float) -> float:
         """Find where, beyond ``start``, the density stops falling as a single peak's would; else NaN."""
         kept = np.flatnonzero((self.grid >= start) & (self.cells > max(5, 2e-4 * self.size)))
@@ -102,20 +109,24 @@ class Curve:
         return float(grid[gaps.argmax()]) if gaps.max() > 0.3 else np.nan
 
 
-def call_markers(
-    values: np.ndarray, graded: np.ndarray | None = None, *, arcsinh: bool = False
-) -> list[Call]:
+def call_markers(values: np.ndarray, graded: np.ndarray | None = None, *, arcsinh: bool = False) -> list[Call]:
     """Call each column of some cells that need no weights.
 
     A ``graded`` marker, such as CD45, has dim cells that are not negative. Unless the values are known to be
     ``arcsinh``, the place of background and the size of a step are judged from the whole panel.
     """
-    zeros, units = (np.zeros(values.shape[1]), np.ones(values.shape[1])) if arcsinh else _axes(values)
+    zeros, units = _arcsinh_axes(values) if arcsinh else _axes(values)
+    return call_on_axes(values, zeros, units, graded)
+
+
+def call_on_axes(
+    values: np.ndarray, zeros: np.ndarray, units: np.ndarray, graded: np.ndarray | None = None
+) -> list[Call]:
+    """Call each column, given the middle of its background and the size of its step."""
     steps = (values - zeros) / units
-    graded = np.zeros(len(units), bool) if graded is None else graded
     expected, calls = _from_other_markers(steps), []
     for at, (zero, unit) in enumerate(zip(zeros, units, strict=True)):
-        call = _call(steps[:, at], expected[:, at], graded[at])
+        call = _call(steps[:, at], expected[:, at], graded is not None and graded[at])
         cut, negative, positive, bright = (float(zero + unit * level) for level in (call[1], *call[3:6]))
         calls.append(Call(call.call, cut, call.reason, negative, positive, bright, float(unit), float(zero)))
     return calls
@@ -132,6 +143,10 @@ def _call(steps: np.ndarray, expected: np.ndarray, graded: bool) -> Call:
     if (sure := real & (peaks[1:] > background + 0.8)).any():
         real = sure  # a hump just above background is autofluorescence
     valleys, above = valleys[real], peaks[1:][real]
+    if len(valleys) > 1 and not graded:  # a dent in the negative peak, or a few empty events under it
+        clarity = np.array([curve.clarity(valley) for valley in valleys])
+        first = np.argmax(clarity >= 0.4 * clarity.max())
+        valleys, above = valleys[first:], above[first:]
     lowest = curve.median(high=valleys[0]) if len(valleys) else float(peaks[0])
 
     def split(cut: float, reason: str) -> Call:
@@ -163,7 +178,7 @@ def _call(steps: np.ndarray, expected: np.ndarray, graded: bool) -> Call:
         if curve.quantile(0.02) > background:
             return Call(POSITIVE, cut, "one peak, well above background", 0, peak, max(cut, peak - 1.5))
         if not np.isnan(apart := _set_apart(steps, expected)):
-            return split(max(background, apart), _APART)
+            return split(max(background, apart), APART)
         return Call(UNKNOWN, cut, "one broad peak that reaches down to background", 0, peak, peak)
     end = max(background, 2 * peak - curve.quantile(0.003))
     top = curve.quantile(1 - max(0.002, 5 / curve.size if curve.size > 10 else 0))
@@ -173,7 +188,7 @@ def _call(steps: np.ndarray, expected: np.ndarray, graded: bool) -> Call:
         if not np.isnan(cut := _set_apart(steps, expected)):
             return split(
                 max(cut, min(end, cut + 0.5) if background > 1 or curve.quantile(0.01) < -0.3 else 0.6),
-                _APART,
+                APART,
             )
     cut = max(CLEAR, min(end, 4), min(top, CLEAR + 0.7))
     if peak < 1.4 and curve.quantile(0.98) < max(end, CLEAR):
@@ -198,13 +213,20 @@ def _set_apart(steps: np.ndarray, expected: np.ndarray) -> float:
     return max(end, middle + 0.4 * (positive - middle)) if is_apart else np.nan
 
 
+def _arcsinh_axes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put background at zero, unless it is raised in nearly all markers, as in counts of antibody tags."""
+    raised = np.quantile(np.quantile(values, 0.25, axis=0), 0.3, method="lower")
+    ones = np.ones(values.shape[1])
+    return (raised if 0 < raised < 2 and values.min() >= 0 and len(ones) > 3 else 0) * ones, ones
+
+
 def _axes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Find background and the size of a step for values on a scale that is not known."""
     low, top = np.quantile(values, [0.02, 0.995], axis=0)
     ones = np.ones(len(low))
     is_standard = np.abs(values.mean(axis=0)).max() < 0.15 and np.abs(values.std(axis=0) - 1).max() < 0.15
     if not is_standard and 2 < top.max() < 13 and low.min() < 1.2 and len(values) >= FEWEST:
-        return 0 * ones, ones
+        return _arcsinh_axes(values)
     spans = np.maximum(top - low, 1e-6)
     unit = (
         spans / _USUAL_SPAN

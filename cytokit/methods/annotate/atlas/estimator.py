@@ -9,7 +9,7 @@ import pandas as pd
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.annotate.atlas.lineages import DOUBLET, Mixture, classes_for, sum_table
 from cytokit.methods.annotate.atlas.panel import EITHER, SCATTER, CellType, Panel
-from cytokit.methods.annotate.atlas.subsets import Limit, calls_within, choose, limits
+from cytokit.methods.annotate.atlas.subsets import Limit, calls_within, choose, limits, with_rivals
 from cytokit.methods.blocks.labelling import UNKNOWN, Labeller, Labels, likeliest, softmax
 from cytokit.methods.blocks.positivity import FEWEST, SPLIT, Call
 from cytokit.methods.blocks.positivity import UNKNOWN as UNCALLED
@@ -54,12 +54,10 @@ class AtlasLabeller(Labeller):
         self._types: list[dict] = []
         self._evidence: list[tuple] = []
         self.gates_: dict[int, dict[int, list]] = {}
-        # A class whose cells mostly fail its definition has only taken in strays.
-        holds = [
-            kind.conditions is not None and share > 0.4
-            for kind, share in zip(mixture.classes, mixture.support, strict=True)
+        names = [
+            "" if kind.conditions is None or is_absent else kind.lineage
+            for kind, is_absent in zip(mixture.classes, mixture.is_absent, strict=True)
         ]
-        names = [kind.lineage if held else "" for kind, held in zip(mixture.classes, holds, strict=True)]
         roots = [kind for kind in panel.atlas.children("") if kind.name in names]
         outcomes = [*(kind.name for kind in roots), DOUBLET, ""]
         self.outcomes_ = np.equal.outer(np.array(names), np.array(outcomes)).astype(np.float32)
@@ -72,7 +70,9 @@ class AtlasLabeller(Labeller):
             self.roots_.append(
                 self._add(kind, kind.name, gates, cells[found == at], panel, mixture.calls, profile)
             )
-        self.untested_ = {kind.lineage: kind.needs for kind in mixture.classes if kind.needs}
+        tested = {kind.lineage for kind in mixture.classes if kind.conditions}
+        others = [(kind.name, kind.forms[0]) for kind in panel.atlas.children("") if kind.name not in tested]
+        self.untested_ = {name: needs for name, form in others if (needs := panel.lacking(form, form.usual))}
         columns = ["cell_type", "parent", "lineage", "ontology", "source", "deeper"]
         self.types_ = pd.DataFrame(vars(self).pop("_types"), columns=columns, dtype=object).set_index(
             "cell_type"
@@ -97,6 +97,8 @@ class AtlasLabeller(Labeller):
         self._evidence += [(number, at, *limit) for at, gate in enumerate(definitions) for limit in gate]
         children = panel.atlas.children(kind.name)
         calls = calls_within(cells, study) if children else []
+        possible = [panel.first_testable(child.forms[0], profile) for child in children]
+        calls = with_rivals(cells, calls, [gate for gate in possible if gate])
         unusable = {
             (at, level)
             for at, call in enumerate(calls)

@@ -5,7 +5,7 @@ cell has two factors for each marker: how well the value agrees with the atlas, 
 class's own cells. The second lets each lineage have its own autofluorescence and spread.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy.special import expit
 from cytokit.methods.annotate.atlas.panel import ABSENT, EITHER, PRESENT, SCATTER, Conditions, Panel
 from cytokit.methods.blocks.jit import bare_kernel, frozen
 from cytokit.methods.blocks.labelling import softmax
-from cytokit.methods.blocks.positivity import BACKGROUND, FEWEST, POSITIVE, SPLIT, TWO_PEAKS, UNKNOWN, VALLEY
+from cytokit.methods.blocks.positivity import BACKGROUND, FEWEST, NEGATIVE, POSITIVE, SPLIT, TWO_PEAKS, UNKNOWN, VALLEY
 
 NOTHING, DOUBLET = "(nothing)", "(doublet)"
 BINS = 64
@@ -47,7 +47,6 @@ class Class:
     prior: float
     #: The factor on its learnt share, so that it wins only cells that the others fit badly.
     handicap: float = 1
-    needs: list[str] = field(default_factory=list)
 
     @property
     def levels(self) -> list[str]:
@@ -58,8 +57,8 @@ class Class:
 def classes_for(panel: Panel, calls: pd.DataFrame) -> list[Class]:
     """List the classes that compete for the cells of a panel."""
     # Where a marker has one peak, no population can be known by being dimmer than the rest.
-    flat = np.flatnonzero(~calls["reason"].isin([VALLEY, TWO_PEAKS]) & (calls["call"] != SPLIT))
-    unusable = {(int(at), level) for at in flat for level in ("lo", "dim")}
+    flat = np.flatnonzero(~calls["reason"].isin([VALLEY, TWO_PEAKS]))
+    unusable = {(int(at), "lo") for at in flat} | {(int(at), "dim") for at in flat if calls["call"].iloc[at] != SPLIT}
     classes, common = [], []
     for kind in panel.atlas.children(""):
         prior, own = 1 if kind.common else 0.02 if kind.rare else 0.1, list[Class]()
@@ -71,9 +70,8 @@ def classes_for(panel: Panel, calls: pd.DataFrame) -> list[Class]:
                 own.append(Class(kind.name, usual, conditions, prior / (3 if own else 1)))
         common += own[: kind.common]
         usual = panel.levels(profiles[0], is_dumped=panel.is_dumped(profiles[0]))
-        classes += own or [
-            Class(kind.name, usual, None, prior / 3, 0.2, panel.lacking(kind.forms[0], profiles[0]))
-        ]
+        # A common lineage that the panel cannot test is still there, and must not be taken for another.
+        classes += own or [Class(kind.name, usual, None, 0.3, 0.2)] * kind.common
     classes += filter(None, (_doublet(*pair) for pair in combinations(common, 2)))
     blank = panel.levels(dict.fromkeys(panel.atlas.restricted - {SCATTER}, "-"), is_dumped=False)
     return [*classes, Class(NOTHING, blank, None, 0.3, 0.5)]
@@ -106,7 +104,8 @@ class Mixture:
         self._centres = self.low[:, None] + (np.arange(BINS) + 0.5) * self.width[:, None]
         self._bins = np.clip((cells - self.low) / self.width, 0, BINS - 1).astype(np.uint8)
         self._levels = np.array([kind.levels for kind in classes]).T
-        self._cells = frozen(cells)
+        self._named = np.array([kind.conditions is not None and kind.lineage != DOUBLET for kind in classes])
+        self._cells, self._first, self.is_absent = frozen(cells), calls, np.zeros(len(classes), bool)
 
     def fit(self, rounds: int = _ROUNDS) -> None:
         """Set the ``table`` of log weights by marker, bin and class, and the cells' ``chances``."""
@@ -122,18 +121,22 @@ class Mixture:
             look = np.log(learnt + 0.02 * expected + 1e-6) - np.log(agreement) * _IMAGINED / (
                 sizes + _IMAGINED
             )
-            self.table = frozen(np.log(agreement) + _TRUST * look)
+            self.table = frozen(np.log(agreement) + min(_TRUST, 2 / np.sqrt(len(look))) * look)
             self.log_prior = frozen(np.log(shares))
             self.chances = softmax(self.logits(self.table, self.log_prior))
-            meets = self.chances * np.exp(self.logits(frozen(np.log(defining)), frozen(0 * priors)))
-            #: The share of each class's cells that meet its definition.
-            self.support = meets.sum(axis=0) / np.maximum(self.chances.sum(axis=0), 1e-9)
+            meets = np.exp(self.logits(np.log(defining), 0 * priors))
+            meets[:, -1] = 1 - (meets * self._named).max(axis=1)  # the cells of no lineage
+            meets *= self.chances
+            support = meets.sum(axis=0) / np.maximum(self.chances.sum(axis=0), 1e-9)
             if done == rounds:
                 break
             counts[:] = 0
             _count(self._bins, frozen(meets), counts)
             shares = handicaps * (counts[0].sum(axis=0) + 20 * priors) / len(meets)
-            self._move_thresholds(counts)
+            if done >= rounds // 2:  # a class whose cells mostly fail its definition has only taken in strays
+                self.is_absent |= self._named & (support < 0.4)
+            shares[self.is_absent] = 1e-20
+            self._move_thresholds()
 
     def logits(self, table: np.ndarray, start: np.ndarray) -> np.ndarray:
         """Sum a table over the markers of each fitted cell."""
@@ -164,25 +167,30 @@ class Mixture:
         kernels = np.exp(-0.5 * (gaps / 0.25) ** 2)
         return (kernels / kernels.sum(axis=1, keepdims=True)) @ counts
 
-    def _move_thresholds(self, counts: np.ndarray) -> None:
-        """Where a marker shows no valley, cut between the lineages that have it and those that lack it."""
-        named = np.array([kind.conditions is not None and kind.lineage != DOUBLET for kind in self.classes])
-        for at, call in enumerate(self.calls.itertuples()):
-            if call.reason == VALLEY or call.call == POSITIVE or "control" in call.reason or call.fixed:
+    def _move_thresholds(self) -> None:
+        """Where a marker shows no valley, end its negatives where the lineages that lack it end."""
+        counts = np.zeros((*self._centres.shape, len(self.classes)), np.float32)
+        _count(self._bins, frozen(self.chances), counts)
+        sizes = counts[0].sum(axis=0)
+        below, is_there = counts.cumsum(axis=1) / np.maximum(sizes, 1e-9), sizes >= FEWEST
+        for at, call in enumerate(self._first.itertuples()):
+            if call.reason == VALLEY or call.call in (NEGATIVE, POSITIVE) or "control" in call.reason or call.fixed:
                 continue
-            sides = [
-                counts[at][:, named & np.isin(self._levels[at], levels)].sum(axis=1)
-                for levels in (ABSENT[:1], PRESENT)
-            ]
-            if min(side.sum() for side in sides) < FEWEST:
+            # A class that was chosen by this marker is no control for it.
+            free = np.array([at not in (kind.conditions or ()) for kind in self.classes])
+            lacks = self._named & is_there & free & (self._levels[at] == "-")
+            lacks = lacks if lacks.any() else self._named & is_there & (self._levels[at] == "-")
+            if not lacks.any() or not (others := is_there & ~lacks).any():
                 continue
-            below, above = (side.cumsum() / side.sum() for side in sides)
-            negative, end, positive = self._centres[
-                at, [*np.searchsorted(below, [0.5, 0.98]), np.searchsorted(above, 0.5)]
-            ]
-            if positive - negative > call.unit and positive > end:
-                floor = min(call.threshold, call.zero + BACKGROUND * call.unit)
-                cut = max(end, negative + 0.35 * (positive - negative), floor)
+            pooled = np.average(below[at][:, lacks], axis=1, weights=sizes[lacks])
+            negative, end, far = self._centres[at, np.searchsorted(pooled, [0.5, 0.9, 0.98])]
+            medians = self._centres[at, (below[at] < 0.5).sum(axis=0).clip(max=BINS - 1)]
+            has = others & self._named & np.isin(self._levels[at], PRESENT) & (medians > end)
+            positive = np.average(medians[has], weights=sizes[has]) if has.any() else medians[others].max()
+            if positive > max(end, negative + call.unit, call.zero + 1.5 * call.unit):
+                floor = call.zero + call.unit * (BACKGROUND if call.call == SPLIT else 0.6)
+                between = np.clip(far, *(negative + np.array([0.4, 0.55]) * (positive - negative)))
+                cut = max(end, between, min(call.threshold, floor))
                 bright = max(positive - call.unit / 2, (cut + positive) / 2)
                 self.calls.loc[call.Index, ["call", "threshold", "bright"]] = SPLIT, float(cut), float(bright)
 

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from cytokit.methods.annotate.atlas.panel import EITHER, Conditions
 from cytokit.methods.blocks.positivity import (
+    FEWEST,
     NEGATIVE,
     POSITIVE,
     SPLIT,
@@ -15,7 +16,7 @@ from cytokit.methods.blocks.positivity import (
     UNKNOWN,
     VALLEY,
     Call,
-    call_markers,
+    call_on_axes,
 )
 
 #: How gradually, in steps of the scale, the confidence in a gate grows with the distance from its edge.
@@ -38,10 +39,9 @@ def calls_within(cells: np.ndarray, study: pd.DataFrame) -> list[Call]:
     calls = [Call(*row) for row in study[list(Call._fields)].itertuples(index=False)]
     if len(cells) < _FEWEST:
         return calls
-    zero, unit = study["zero"].to_numpy(), study["unit"].to_numpy()
-    found = call_markers((cells - zero) / unit, arcsinh=True)
+    found = call_on_axes(cells, study["zero"].to_numpy(), study["unit"].to_numpy())
     for at, (own, whole) in enumerate(zip(found, calls, strict=True)):
-        cut, bright = zero[at] + unit[at] * np.array([own.threshold, own.bright])
+        cut, bright = own.threshold, own.bright
         if study["fixed"].iloc[at] or "control" in whole.reason:
             continue
         if own.call == SPLIT and (own.reason == VALLEY or whole.reason != VALLEY):
@@ -50,6 +50,23 @@ def calls_within(cells: np.ndarray, study: pd.DataFrame) -> list[Call]:
             calls[at] = whole._replace(bright=bright)
         elif whole.call == UNKNOWN and own.call in (NEGATIVE, POSITIVE):
             calls[at] = whole._replace(call=own.call, threshold=cut, bright=bright)
+    return calls
+
+
+def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -> list[Call]:
+    """Let rival subsets, such as CD4 and CD8 T cells, be each other's negative control where no valley shows."""
+    pairs = [
+        {level: column for column, level in gate.items()} for gate in gates if sorted(gate.values()) == ["+", "-"]
+    ]
+    calls = list(calls)
+    for own, rival in [(pair["+"], pair["-"]) for pair in pairs if {"+": pair["-"], "-": pair["+"]} in pairs]:
+        call, is_rival = calls[own], cells[:, rival] > calls[rival].threshold
+        if call.reason == VALLEY or "control" in call.reason or calls[rival].call != SPLIT:
+            continue
+        if min(is_rival.sum(), (~is_rival).sum()) >= FEWEST:
+            negative, end = np.quantile(cells[is_rival, own], [0.5, 0.95])
+            if (positive := np.median(cells[~is_rival, own])) > max(end, negative + 0.8 * call.unit):
+                calls[own] = call._replace(call=SPLIT, threshold=float(max(end, (2 * negative + positive) / 3)))
     return calls
 
 
