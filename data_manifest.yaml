@@ -275,6 +275,7 @@ bendall_marrow:
   licence: none stated
   source: github.com/asampat3090/229-project; marker table from github.com/MICS-Lab/scyan_data (BSD-3-Clause)
   folder: data/bendall_marrow
+  marker table: upstream/default.csv
   sheet: files.csv
   files:
     fcs/Marrow1_01_Basal1_Marrow1_Basal1_CD11b- Monocyte.fcs:
@@ -413,8 +414,9 @@ levine32:
   scale: arcsinh, cofactor 5
   citation: Levine et al. 2015, Cell 162:184
   licence: none stated
-  source: github.com/bacnguyencong/CytoDMLMJ, experiments/CyTOF_Levine32dim
+  source: github.com/bacnguyencong/CytoDMLMJ, experiments/CyTOF_Levine32dim; marker table from github.com/MICS-Lab/scyan_data (BSD-3-Clause)
   folder: data/levine32
+  marker table: upstream/default.csv
   table: cells.parquet
   labels:
     - Basophils
@@ -482,6 +484,9 @@ levine32:
       url: https://raw.githubusercontent.com/bacnguyencong/CytoDMLMJ/1b0e383d75da1f8c80ad6efbd626db6886564ad6/experiments/CyTOF_Levine32dim/output/Euclidean/test.2.txt
       sha256: b133149677eb3e8ea7007607ed6855a9afe71937677e8b2993e51ab81451845c
       row: {sample: H2, split: test}
+    upstream/default.csv:
+      url: https://raw.githubusercontent.com/MICS-Lab/scyan_data/898f5555ca77295e18717d2a9dbd6c943587c584/data/aml/default.csv
+      sha256: e18137aaebd58059cb9df1c0a405350369d54b60e41081698e1726211891ac9f
 
 levine13:
   about: 'Mass cytometry of human marrow: 40,000 cells, gated by the authors'

@@ -24,6 +24,8 @@ def levine32(folder: Path, entry: Entry) -> pd.DataFrame:
     """Undo the source's standardising of each donor."""
     values, labels = [], []
     for path, file in entry["files"].items():
+        if "row" not in file:
+            continue
         table, donor = np.loadtxt(folder / path, delimiter=","), file["row"]["sample"]
         means, deviations = np.array([scales[donor] for scales in entry["mean and SD"].values()]).T
         values.append(pd.DataFrame(table[:, :-1] * deviations + means, columns=list(entry["mean and SD"])))

@@ -12,7 +12,7 @@ from anndata import AnnData
 
 from cytokit._core import schema
 from cytokit._core.errors import InputError, missing
-from cytokit._core.files import replacing, write_csv
+from cytokit._core.files import is_replaceable, replacing, write_csv
 from cytokit._core.log import progress
 from cytokit._study.channels import describe_channels
 from cytokit.datasets._convert import CONVERTERS
@@ -42,7 +42,8 @@ def fetch(name: str) -> Path:
 
     Returns
     -------
-    Its folder. A study's folder has the sample sheet, and ``panel.csv`` if there is a panel.
+    Its folder. A study's folder has the sample sheet, and ``panel.csv`` and ``marker_table.csv`` if the set
+    has them.
     """
     import pooch
 
@@ -68,13 +69,24 @@ def fetch(name: str) -> Path:
         converted = CONVERTERS[name](folder, entry)
         with replacing(folder / entry["table"]) as temporary:
             (converted.to_csv if temporary.suffix == ".csv" else converted.to_parquet)(temporary, index=False)
+    for name, derived in _small_tables(folder, entry).items():
+        if is_replaceable(folder / name):  # one that the user has edited stays
+            write_csv(derived, folder / name)
+    return folder
+
+
+def _small_tables(folder: Path, entry: dict[str, Any]) -> dict[str, pd.DataFrame]:
+    tables = {}
     if "sheet" in entry:
-        rows = [{"file": path, **file["row"]} for path, file in files.items() if "row" in file]
-        write_csv(pd.DataFrame(rows), folder / entry["sheet"])
+        rows = [{"file": path, **file["row"]} for path, file in entry["files"].items() if "row" in file]
+        tables[entry["sheet"]] = pd.DataFrame(rows)
     if "panel" in entry:
         panel = [[channel, *described] for channel, described in entry["panel"].items()]
-        write_csv(pd.DataFrame(panel, columns=["channel", "marker", "role"]), folder / "panel.csv")
-    return folder
+        tables["panel.csv"] = pd.DataFrame(panel, columns=["channel", "marker", "role"])
+    if "marker table" in entry:
+        signs = pd.read_csv(folder / entry["marker table"], index_col=0).fillna(0).astype(int)
+        tables["marker_table.csv"] = signs.rename_axis("label").reset_index()
+    return tables
 
 
 def load(name: str) -> AnnData:

@@ -12,6 +12,7 @@ from cytokit.pl._heatmap import heatmap
 from cytokit.pl._nodes import cluster_graph, cluster_tree
 from cytokit.pl._outcome.evaluation import kaplan_meier, roc_curve, train_test_p
 from cytokit.pl._outcome.hierarchy import phenotype_hierarchy
+from cytokit.pl._pairs import nxn, spillover_edit
 from cytokit.pl._qc.cuts import cleaning_gates
 from cytokit.pl._qc.distributions import box, ecdf, ridge
 from cytokit.pl._qc.events import event_filters, flowcut
@@ -19,6 +20,7 @@ from cytokit.pl._qc.mds import sample_mds
 from cytokit.pl._qc.plate import plate
 from cytokit.pl._qc.samples import sample_quality
 from cytokit.pl._raters import rater_agreement
+from cytokit.pl._spillover import matrix_differences, similarity, spectra, spreading, stain_indices
 from cytokit.pl._split_tree import split_tree
 from cytokit.pl._stats.abundance import abundance, composition
 from cytokit.pl._stats.states import state_heatmap
@@ -48,6 +50,8 @@ __all__ = [
     "gating_strategy",
     "heatmap",
     "kaplan_meier",
+    "matrix_differences",
+    "nxn",
     "phenotype_hierarchy",
     "plate",
     "rater_agreement",
@@ -55,7 +59,12 @@ __all__ = [
     "roc_curve",
     "sample_mds",
     "sample_quality",
+    "similarity",
+    "spectra",
+    "spillover_edit",
     "split_tree",
+    "spreading",
+    "stain_indices",
     "state_heatmap",
     "train_test_p",
     "volcano",

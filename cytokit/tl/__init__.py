@@ -5,6 +5,7 @@ from cytokit.tl._cluster import assign_clusters, cluster, recut
 from cytokit.tl._differential import differential_abundance, differential_state
 from cytokit.tl._embed import tsne, umap
 from cytokit.tl._expand import expand
+from cytokit.tl._find_gates import find_gates
 from cytokit.tl._gate import gate
 from cytokit.tl._labels.annotate import annotate
 from cytokit.tl._labels.assign import assign_labels
@@ -34,6 +35,7 @@ __all__ = [
     "evaluate_batch_correction",
     "evaluate_outcome",
     "expand",
+    "find_gates",
     "fit_outcome",
     "gate",
     "name_clusters",

@@ -80,6 +80,15 @@ def test_a_download_reads_as_the_local_copy_does(mirror, name, monkeypatch):
     pd.testing.assert_frame_equal(downloaded.obs, local.obs[downloaded.obs.columns])
 
 
+@pytest.mark.parametrize("name", ["bendall_marrow"])
+def test_a_download_has_its_marker_table_and_keeps_the_users_edits(mirror, name, shared, monkeypatch):
+    monkeypatch.delenv("CYTOKIT_DATA")
+    path = ck.datasets.fetch(name) / "marker_table.csv"
+    assert pd.read_csv(path).equals(pd.read_csv(shared / mirror["folder"] / path.name))
+    path.write_text("mine")
+    assert (ck.datasets.fetch(name) / path.name).read_text() == "mine"
+
+
 def test_a_changed_download_is_refused(mirror, monkeypatch, tmp_path):
     monkeypatch.delenv("CYTOKIT_DATA")
     next(iter(mirror["files"].values()))["sha256"] = "0" * 64

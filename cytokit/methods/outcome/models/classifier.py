@@ -1,6 +1,8 @@
 """scikit-learn's classifiers, in a form that is saved without pickling them."""
 
 from dataclasses import dataclass
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import numpy as np
@@ -88,12 +90,19 @@ def _build(value: Any) -> Any:
         return type(value)(map(_build, value))
     if not isinstance(value, EstimatorRecipe):
         return value
-    from sklearn.utils import all_estimators
-
-    kinds = dict(all_estimators())
-    if value.kind not in kinds:
-        raise InputError(f"This scikit-learn has no {value.kind}. Install the version that fitted the model.")
     # A file must not choose a folder for a pipeline to keep, and read back, pickles in.
-    return kinds[value.kind](
-        **{name: _build(part) for name, part in value.options.items() if name != "memory"}
-    )
+    options = {name: _build(part) for name, part in value.options.items() if name != "memory"}
+    return _estimator_class(value.kind)(**options)
+
+
+def _estimator_class(name: str) -> type:
+    """Search the public modules. `all_estimators` imports the private ones too, which fails in 1.6."""
+    import sklearn
+    from sklearn.base import BaseEstimator
+
+    for module in iter_modules(sklearn.__path__):
+        if module.name in sklearn.__all__:
+            kind = vars(import_module(f"sklearn.{module.name}")).get(name)
+            if isinstance(kind, type) and issubclass(kind, BaseEstimator):
+                return kind
+    raise InputError(f"This scikit-learn has no {name}. Install the version that fitted the model.")
