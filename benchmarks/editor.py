@@ -1,12 +1,11 @@
 """How long the gate editor takes to answer a drag, on one sample of a million events.
 
 The events of FlowSOM's mouse spleen are drawn again and again with 2% noise. A drag is timed from the
-command to the JSON that goes back, with every count, median and picture, and the save to disk.
-``--browser`` also times it in Chromium, from the release of the mouse to the redrawn page.
+command to the JSON that goes back with every outline, count and picture; and to the end of the work,
+when the gates are saved and the medians have followed.
 """
 
 import json
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,10 +19,6 @@ from cytokit._study.records import join_records
 from cytokit.methods import gates as g
 
 N_EVENTS, N_DRAGS = 1_000_000, 10
-STOPWATCH = """window.times = []; let start;
-document.addEventListener("pointerup", () => (start = performance.now()), true);
-new MutationObserver(() => requestAnimationFrame(() => times.push(performance.now() - start)))
-  .observe(document.querySelector(".ck-gates"), { attributeFilter: ["data-revision"] });"""
 
 
 def million():
@@ -38,11 +33,18 @@ def million():
 
 
 def send(widget, action, **details):
+    times = []
+
+    def note(change):
+        json.dumps(change["new"])
+        times.append(time.perf_counter())
+
+    widget.observe(note, "view")
     start = time.perf_counter()
     widget._receive(widget, {"action": action, **details}, [])
-    json.dumps([widget.view, widget.pictures])
+    widget.unobserve(note, "view")
     assert not widget.view["message"], widget.view["message"]
-    return 1000 * (time.perf_counter() - start)
+    return 1000 * (np.array([times[0], time.perf_counter()]) - start)
 
 
 def drags(widget, path):
@@ -54,26 +56,14 @@ def drags(widget, path):
     ]
 
 
-def drags_in_browser(widget, folder):
-    from tests.browser import Page, chromium, served
-
-    with chromium(folder / "browser") as browser, served(widget) as address:
-        browser.get(address)
-        (page := Page(browser)).wait(lambda: page.find("td"))
-        browser.execute_script(STOPWATCH)
-        x, y = np.mean(widget.view["populations"][0]["handles"], axis=0)
-        for n in range(N_DRAGS):
-            page.drag((x, y), (x + 0.01 * (-1) ** n, y))
-        return browser.execute_script("return times")
-
-
 def report(name, times):
-    print(f"| {name} | {np.median(times):.0f} | {max(times):.0f} |")
+    answers, ends = np.transpose(times)
+    print(f"| {name} | {np.median(answers):.0f} | {answers.max():.0f} | {np.median(ends):.0f} |")
 
 
 def main(folder):
     cells, tree = million()
-    print("| drag | median (ms) | slowest (ms) |\n|---|--:|--:|")
+    print("| drag | answer (ms) | slowest answer | with medians and saving |\n|---|--:|--:|--:|")
     for kind, points in {
         "polygon": [(0.1, 0.1), (0.5, 0.05), (0.9, 0.1), (0.9, 0.5), (0.5, 0.9), (0.1, 0.9)],
         "rectangle": [(0.1, 0.1), (0.9, 0.9)],
@@ -86,8 +76,6 @@ def main(folder):
     widget = ck.pl.draw_gates(cells, tree, save_to=folder / "workspace.json")
     report("the T-cell gate of a FlowJo workspace", drags(widget, tree.find("T cells")))
     report(f"its first gate, which all {len(tree)} depend on", drags(widget, tree.paths[0]))
-    if "--browser" in sys.argv:
-        report("the same, in Chromium", drags_in_browser(widget, folder))
 
 
 if __name__ == "__main__":

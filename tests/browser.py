@@ -58,7 +58,7 @@ def served(widget):
     lock = Lock()
 
     def state():
-        return {name: getattr(widget, name) for name in ("pictures", "view", "saved")}
+        return {name: getattr(widget, name) for name in ("pictures", "view", "medians", "saved")}
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self, text, kind):

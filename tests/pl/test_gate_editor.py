@@ -106,6 +106,12 @@ def test_flowjo_gates_open_on_their_channels_and_can_be_edited(shared):
     folder = shared / "gating/flowjo_flowsom_mouse"
     cells, tree = ck.io.read_fcs(folder / "68983.fcs"), ck.io.read_gates(folder / "gating.wsp")
     editor = Editor(cells, tree, None, None, "T cells", None)
+    first = run(editor, "select", path=tree.paths[0])[tree.paths[0][0]]
+    for shift in 0.1, -0.05:  # a parent loses cells and gains new ones
+        shown = run(editor, "move", path=first["path"], points=np.add(first["handles"], shift).tolist())
+        assert [gate["count"] for gate in shown.values()] == list(counts_in_python(cells, editor.snapshot()))
+    run(editor, "undo")
+    run(editor, "undo")
     gate = run(editor, "select", path=tree.find("gd T cells"))["gd T cells"]
     assert list(cells.var_names[list(editor.look.columns)]) == ["TCRb", "TCRyd"] and gate["count"] == 1470
     assert run(editor, "move", path=gate["path"], points=gate["handles"])["gd T cells"]["count"] == 1470
@@ -159,19 +165,19 @@ def test_every_tool_works_on_every_scale_of_real_files(shared, data):
 def test_medians_are_in_instrument_units(shared):
     cells, x, y = real_cells(shared, "arcsinh")
     editor = Editor(cells, g.GateTree(), x, y)
-    gate = run(editor, "draw", kind="range", points=DRAWN["range"], name="T")["T"]
+    run(editor, "draw", kind="range", points=DRAWN["range"], name="T")
     ck.tl.gate(cells, editor.snapshot())
     inside = cells[ck.get.gate_mask(cells, "T"), [x, y]].layers["compensated"]
-    np.testing.assert_allclose(gate["medians"], np.median(inside, axis=0), rtol=1e-3)
+    np.testing.assert_allclose(editor.scene.medians()[1], np.median(inside, axis=0), rtol=1e-3)
 
 
 def test_supercells_count_by_their_size(cells):
     cells.obs["supercell_size"] = sizes = np.random.default_rng(0).integers(1, 9, cells.n_obs)
-    everything = Editor(cells, g.GateTree(), "CD3", "CD19").view()["all"]
+    editor = Editor(cells, g.GateTree(), "CD3", "CD19")
     first = (cells.obs["sample"] == "s0").to_numpy()
-    assert everything["count"] == sizes[first].sum()
+    assert editor.view()["all"]["count"] == sizes[first].sum()
     expanded = cells[first, "CD3"].X.ravel().repeat(sizes[first])
-    assert everything["medians"][0] == pytest.approx(np.median(expanded))
+    assert editor.scene.medians()[0][0] == pytest.approx(np.median(expanded))
 
 
 def test_a_quadrant_is_reset_shared_and_deleted_whole(editor):

@@ -32,8 +32,8 @@ function painter(width, height, window) {
   return {
     pixels,
     line: (points, className) => trace(points.map(pixels), className),
-    cells({ image: density, dots, lines = [], curve } = {}, className) {
-      const marks = lines.map((points) => trace(points.map(inView), "contour"));
+    cells({ image: density, dots, lines = "[]", curve } = {}, className) {
+      const marks = JSON.parse(lines).map((points) => trace(points.map(inView), "contour"));
       if (density || (dots && className !== "control")) marks.unshift(image(density ?? dots));
       const tops = curve?.map((top, at) => [(at + 0.5) / curve.length, top / 1.1]);
       if (tops) marks.push(trace([[0, 0], ...tops, [1, 0]].map(inView), "curve"));

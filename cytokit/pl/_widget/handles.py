@@ -34,8 +34,14 @@ def describe_shape(shape: Shape, siblings: Iterable[Shape], plane: Plane, sample
         "kind": kind,
         "along": directions[0],
         "handles": np.nan_to_num(points).tolist(),
-        "outline": outline.round(5).tolist(),
+        "outline": _without_straight_runs(outline).round(5).tolist(),
     }
+
+
+def _without_straight_runs(outline: np.ndarray) -> np.ndarray:
+    """Drop the points of an outline that lie evenly between their neighbours."""
+    bends = np.abs(np.diff(outline, 2, axis=0)).max(axis=1) > 1e-7
+    return outline[np.concatenate([[True], bends, [True]])]
 
 
 def _kind(shape: Shape, siblings: Iterable[Shape]) -> str:

@@ -128,7 +128,7 @@ function render({ model, el }) {
     [undo.disabled, redo.disabled, paste.disabled] = [!view.can_undo, !view.can_redo, !view.can_paste];
     [up.disabled, fit.disabled] = [!view.parent.length, same(view.window, WHOLE)];
     message.textContent = view.message;
-    for (const part of [plot, table, grid, ...axes]) part.show(view, pictures);
+    for (const part of [plot, table, grid, ...axes]) part.show(view, pictures, model.get("medians"));
     // A button that is disabled or redrawn drops the focus, and the next key would go to the notebook.
     if (hadFocus && !root.querySelector(":focus:not(:disabled)")) plot.focus();
     root.dataset.revision = view.revision;
@@ -143,6 +143,7 @@ function render({ model, el }) {
   }
 
   model.on("change:view", show);
+  model.on("change:medians", () => table.show(view, null, model.get("medians")));
   model.on("change:saved", showSaved);
   model.on("msg:custom", answered);
   // A kernel that has gone says nothing, so ask: when the link changes, and before the user starts to draw.

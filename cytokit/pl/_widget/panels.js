@@ -10,13 +10,15 @@ function createTable(send) {
   let selected;
   const write = (row, texts) => [...row.cells].forEach((cell, at) => (cell.textContent = texts[at] ?? ""));
 
-  function show(view) {
+  // Medians come after the counts, and until then the last ones stay, faded.
+  function show(view, _, { revision, rows }) {
+    element.classList.toggle("stale", revision !== view.revision);
     const entries = [view.all, ...view.populations];
     write(head, ["Population", "Count", "Of parent", ...view.axes.map(({ marker }) => `MFI ${marker}`)]);
     while (body.rows.length > entries.length) body.deleteRow(-1);
-    entries.forEach(({ path, count, percent: share, medians, adjusted }, at) => {
+    entries.forEach(({ path, count, percent: share, adjusted }, at) => {
       const row = body.rows[at] ?? body.appendChild(html("tr", {}, ...cells("td")));
-      write(row, [(path.at(-1) ?? "All cells") + (adjusted ? " *" : ""), whole(count), percent(share), ...medians.map(intensity)]);
+      write(row, [(path.at(-1) ?? "All cells") + (adjusted ? " *" : ""), whole(count), percent(share), ...(rows[at] ?? []).map(intensity)]);
       row.cells[0].style.paddingLeft = `${6 + 10 * path.length}px`;
       row.className = same(path, view.selected) ? "selected" : same(path, view.parent) ? "parent" : "";
       row.onclick = () => send(path.length ? "select" : "parent", { path });

@@ -1,5 +1,6 @@
 """Cells as the page draws them: an image, contour lines or a curve, from 0 to 1 across what is on show."""
 
+import json
 from base64 import b64encode
 from io import BytesIO
 from typing import Any
@@ -71,7 +72,8 @@ def _contours(counts: np.ndarray) -> dict[str, Any]:
     dots = np.zeros((*counts.shape, 4), np.uint8)
     dots[(counts > 0) & (density < levels.min(initial=np.inf)), 3] = 170
     lines = [np.round(line, 3).tolist() for level in levels for line in tracer.lines(level)]
-    return {"lines": lines, "dots": _png(dots)}
+    # As text, because a widget would search nested lists for buffers, number by number.
+    return {"lines": json.dumps(lines), "dots": _png(dots)}
 
 
 def _png(colours: np.ndarray) -> str:

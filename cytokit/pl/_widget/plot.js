@@ -3,7 +3,7 @@
 const MARGIN = { left: 60, top: 12, right: 16, bottom: 48 };
 
 function createPlot({ send, finish, move }) {
-  let view, pictures, paint, width = 400, height = 400;
+  let view, pictures, painted, paint, width = 400, height = 400;
   let tool = "edit", vertices = [], drag = null, editClicks = 0, resizing, wheeling;
   const [axes, cells, gates, grips, draft] = Array.from({ length: 5 }, () => svg("g"));
   const paper = svg("rect", { class: "paper" }), clipped = svg("svg", {}, paper, cells, gates, draft);
@@ -22,11 +22,15 @@ function createPlot({ send, finish, move }) {
 
   function show(nextView, nextPictures) {
     [view, pictures] = [nextView, nextPictures];
+    const isNew = pictures !== painted?.pictures || !same([width, height], painted.size);
+    painted = { pictures, size: [width, height] };
     paint = painter(width, height, view.window);
     for (const each of [paper, clipped]) Object.entries({ width, height }).forEach((pair) => each.setAttribute(...pair));
     axes.replaceChildren(...rulers(view.axes, width, height));
-    const layers = [paint.cells(pictures.cells, "cells"), paint.cells(pictures.control, "control")];
-    cells.replaceChildren(...(view.style === "histogram" ? layers.reverse() : layers));
+    if (isNew) {
+      const layers = [paint.cells(pictures.cells, "cells"), paint.cells(pictures.control, "control")];
+      cells.replaceChildren(...(pictures.cells.curve ? layers.reverse() : layers));
+    }
     // Small gates go on top, so that they can be picked out of large ones.
     const drawn = view.populations.filter((each) => each.outline).sort((a, b) => area(b.outline) - area(a.outline));
     const outline = (gate) => paint.line(gate.outline, same(gate.path, view.selected) ? "gate selected" : "gate");

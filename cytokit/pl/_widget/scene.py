@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cytokit._core.errors import InputError
+from cytokit._core.parallel import map_threads
 from cytokit._study.gate_axes import Subject
 from cytokit.get._planes import Plane
 from cytokit.methods.gates import Axis, display
@@ -87,6 +88,14 @@ class Scene:
         self.view = view | {name: value for name, value in vars(look).items() if name != "scales"}
         self.pictures = pictures
 
+    def medians(self) -> list[list[float | None]]:
+        """Give each axis's median in all cells and then in each population. These are slow, so come last."""
+        tally = self._tallies[self._look.sample]
+        axes, paths = self._own_axes(tally.sample), [(), *self._document.tree.paths]
+        return map_threads(
+            lambda path: [tally.median(path, axis) for axis in axes if path in tally.members], paths
+        )
+
     def shapes(self, sample: str, plane: Plane) -> dict[Path, Shape]:
         """Give the regions of a sample's gates that lie on a plot."""
         found = {path: region(self._document.gate(path, sample)) for path in self.beside}
@@ -146,14 +155,12 @@ class Scene:
             "width": display.width_of(axis.scale),
         }
 
-    def _numbers(self, tally: Tally, path: Path, medians: bool = True) -> dict[str, Any]:
+    def _numbers(self, tally: Tally, path: Path) -> dict[str, Any]:
         own, parent = tally.members.get(path), tally.members.get(path[:-1])
-        axes = self._own_axes(tally.sample) if own and medians else []
         return {
             "path": path,
             "count": own and own.size,
             "percent": 100 * own.size / parent.size if path and own and parent and parent.size else None,
-            "medians": [tally.median(path, axis) for axis in axes],
             "adjusted": bool(path) and self._document.is_adjusted(path, tally.sample),
         }
 
@@ -173,7 +180,7 @@ class Scene:
         try:
             outlines = self._outlines(sample)
             tally = self._tally(sample, [self._look.parent, *outlines])
-            gates = [self._numbers(tally, path, medians=False) | shape for path, shape in outlines.items()]
+            gates = [self._numbers(tally, path) | shape for path, shape in outlines.items()]
             return {
                 "sample": sample,
                 "gates": gates,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cytokit._core import adapter
-from cytokit._core.parallel import map_threads
+from cytokit._core.parallel import map_chunks, map_threads
 from cytokit.get._planes import Planes
 from cytokit.methods.blocks.density import quantiles
 from cytokit.methods.gates import Axis, Ellipse, Gate, Polygon
@@ -16,7 +16,7 @@ from cytokit.methods.gates.shapes import Path
 
 #: So many cells fit a core's cache while a gate is tested.
 _CHUNK = 65_536
-_KEPT_RESULTS = 8
+_KEPT_RESULTS, _UNTESTED = 8, 2
 
 
 @dataclass(eq=False)
@@ -45,11 +45,16 @@ class Tally:
         if planes.weights is not None:
             self.weights = np.concatenate([planes.weights[rows] for rows in self._blocks])
         self._columns: dict[Hashable, np.ndarray] = {}
+        self._verdicts: dict[Gate, np.ndarray] = {}
         self.members = {(): self._population(np.arange(sum(map(adapter.count_rows, self._blocks))))}
 
     @property
     def nbytes(self) -> int:
-        held = [*self._columns.values(), *(members.rows for members in self.members.values())]
+        held = [
+            *self._columns.values(),
+            *self._verdicts.values(),
+            *(members.rows for members in self.members.values()),
+        ]
         return sum(array.nbytes for array in held)
 
     def update(self, gates: Mapping[Path, Gate]) -> None:
@@ -63,6 +68,7 @@ class Tally:
             else:
                 members[path] = self._population(self._inside(gate, parent.rows, members), cause)
         self.members = members
+        self._verdicts = {gate: self._verdicts[gate] for gate in gates.values() if gate in self._verdicts}
 
     def values(self, axis: Axis) -> np.ndarray:
         """Read every cell on an axis, in instrument units."""
@@ -114,6 +120,19 @@ class Tally:
         return Members(rows, float(len(rows) if self.weights is None else self.weights[rows].sum()), cause)
 
     def _inside(self, gate: Gate, rows: np.ndarray, members: Mapping[Path, Members]) -> np.ndarray:
+        """Give the rows that a gate takes. When only its parent moves, it is asked about few new cells."""
+        if references(gate):
+            return rows.compress(self._test(gate, rows, members))
+        if (verdicts := self._verdicts.get(gate)) is None:
+            verdicts = self._verdicts[gate] = np.full(len(members[()].rows), _UNTESTED, np.uint8)
+            verdicts[rows] = inside = self._test(gate, rows, members)
+            return rows.compress(inside)
+        known = verdicts.take(rows)
+        new = np.flatnonzero(known == _UNTESTED)
+        verdicts[rows[new]] = known[new] = self._test(gate, rows[new], members)
+        return rows.compress(known.view(bool))
+
+    def _test(self, gate: Gate, rows: np.ndarray, members: Mapping[Path, Members]) -> np.ndarray:
         read: Callable[[Axis], np.ndarray] = self.values
         if type(gate) is Ellipse or (type(gate) is Polygon and not gate.resolution):
             # The same gate on straight axes, which are given the places that the cells already have.
@@ -126,13 +145,9 @@ class Tally:
         masks = {other: np.zeros(len(members[()].rows), bool) for other in references(gate)}
         for other, mask in masks.items():
             mask[members[other].rows] = True
-        gate.contains(_Cells(read, masks, rows[:0]))  # reads the columns, before threads ask for them
-
-        def keep(start: int) -> np.ndarray:
-            part = rows[start : start + _CHUNK]
-            return part.compress(gate.contains(_Cells(read, masks, part)))
-
-        return np.concatenate([rows[:0], *map_threads(keep, range(0, len(rows), _CHUNK))])
+        none = gate.contains(_Cells(read, masks, rows[:0]))  # reads the columns, before threads ask for them
+        parts = map_chunks(lambda part: gate.contains(_Cells(read, masks, rows[part])), len(rows), _CHUNK)
+        return np.concatenate([none, *parts])
 
 
 @dataclass

@@ -24,6 +24,7 @@ class GateWidget(AnyWidget):
 
     view = traitlets.Dict().tag(sync=True)
     pictures = traitlets.Dict().tag(sync=True)
+    medians = traitlets.Dict().tag(sync=True)
     saved = traitlets.Dict().tag(sync=True)
 
     def __init__(self, editor: Editor, autosave: Autosave | None) -> None:
@@ -32,6 +33,7 @@ class GateWidget(AnyWidget):
         if self.file:
             self.saved = {"file": _short(self.file), "resumed": True}
         self._show()
+        self._show_medians()
         self.on_msg(self._receive)
 
     @property
@@ -57,6 +59,7 @@ class GateWidget(AnyWidget):
                 self._show()
                 if changed:
                     self._save()
+                self._show_medians()
         finally:
             self.send({"answered": True})
 
@@ -64,6 +67,9 @@ class GateWidget(AnyWidget):
         with self.hold_sync():
             self.pictures = self._editor.scene.pictures
             self.view = self._editor.view()
+
+    def _show_medians(self) -> None:
+        self.medians = {"revision": self.view["revision"], "rows": self._editor.scene.medians()}
 
     def _save(self) -> None:
         if self._autosave:
