@@ -23,7 +23,14 @@ def draw_outlines(
     ax: Axes, study: GatedStudy, plane: Plane, paths: Sequence[Path], among: np.ndarray | bool = True
 ) -> None:
     """Outline those of the gates that are on the plot's axes, each with its percentage of its parent."""
-    regions = {}
+    regions, inked = {}, plane.counts > 0
+    if inked.ndim == 1:  # a histogram is inked up to the height of its curves
+        curves = [
+            np.asarray(line.get_ydata()) for line in ax.lines if np.size(line.get_ydata()) == plane.bins
+        ]
+        inked = np.max([np.zeros(plane.bins), *curves], axis=0)[:, None] > np.linspace(
+            *ax.get_ylim(), plane.bins
+        )
     for path in paths:
         outlines = _outlines(study, plane, path)
         for points, is_negated in outlines:
@@ -33,9 +40,6 @@ def draw_outlines(
             points = np.vstack([points for points, _ in outlines])
             regions[path] = np.array([points.min(axis=0), points.max(axis=0)])
     written: list[np.ndarray] = []
-    # Each pixel of a histogram is inked up to the height of its bar.
-    floors = 0 if plane.counts.ndim == 2 else np.linspace(*ax.get_ylim(), plane.bins)
-    inked = plane.counts.reshape(plane.bins, -1) > floors
     inches = min(ax.bbox.size) / ax.figure.dpi
     for path, region in regions.items():
         percent = study.percent(path, among)

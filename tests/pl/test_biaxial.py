@@ -130,3 +130,16 @@ def test_empty_constant_and_missing_values_draw(cells):
 def test_unknown_names_are_refused(cells, options, cause):
     with pytest.raises(ck.InputError, match=cause):
         ck.pl.biaxial(cells, "CD3", **options)
+
+
+def test_overlaid_histograms_are_smooth_and_scale_to_the_mode(cells):
+    curves = {}
+    for normalize in "count", "mode", "area":
+        ax = ck.pl.biaxial(cells, "CD3", color="truth", normalize=normalize, gates=False)
+        curves[normalize] = np.array([line.get_ydata() for line in ax.lines])
+    np.testing.assert_allclose(
+        curves["count"].sum(axis=1), cells.obs.groupby("truth", observed=True)["supercell_size"].sum()
+    )
+    np.testing.assert_allclose(curves["mode"][:, 1:-1].max(axis=1), 100)
+    np.testing.assert_allclose(curves["area"].sum(axis=1), 100)
+    assert np.abs(np.diff(curves["mode"][:, 1:-1], 2)).max() < 15

@@ -88,3 +88,12 @@ def test_mds_plot(cells, color):
     np.testing.assert_allclose(ax.collections[0].get_offsets(), ck.get.sample_mds(cells)[["MDS1", "MDS2"]])
     with pytest.raises(ck.InputError, match="one value per sample"):
         ck.pl.sample_mds(cells, color="truth")
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_ticks_are_in_instrument_units(cells, plot):
+    cells.X = 150 * np.sinh(cells.X)
+    ck.pp.arcsinh(cells, cofactor=150)
+    ax = plot(cells, "CD3")
+    ticks = {label.get_text(): at for label, at in zip(ax.get_xticklabels(), ax.get_xticks(), strict=True)}
+    assert ticks["0"] == 0 and ticks["10³"] == pytest.approx(np.arcsinh(1000 / 150))

@@ -16,7 +16,8 @@ from cytokit._core import schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError
 from cytokit.get._qc.distributions import marker_densities, marker_quantiles
-from cytokit.pl import _keys, _panels, _style
+from cytokit.methods.scales import Scale
+from cytokit.pl import _keys, _panels, _rulers, _style
 from cytokit.pl._order import chosen
 from cytokit.pl._panels import Panels
 
@@ -36,6 +37,8 @@ def ridge(
     ax: Panels = None,
 ) -> Axes | Figure:
     """Stack the densities of each marker, a row per group, each drawn to the same height.
+
+    Markers that cytokit transformed are shown on their scale, with ticks in instrument units.
 
     Parameters
     ----------
@@ -65,7 +68,7 @@ def ridge(
     table = marker_densities(
         adata, markers, groupby=[groupby, color or groupby], layer=layer, mask_obs=mask_obs
     )
-    layout = _Layout.of(adata, table, order, palette)
+    layout = _Layout.of(adata, table, layer, order, palette)
     panels = layout.row_panels(ax)
     for panel, part in layout.fill(panels):
         values, heights = (
@@ -109,7 +112,7 @@ def box(
     table = marker_quantiles(
         adata, markers, groupby=[groupby, color or groupby], layer=layer, mask_obs=mask_obs
     )
-    layout = _Layout.of(adata, table, order, palette)
+    layout = _Layout.of(adata, table, layer, order, palette)
     by_row = pd.Series(layout.rows).groupby(layout.rows)
     thickness = 0.75 / by_row.transform("size").to_numpy()
     bottoms = layout.rows - 0.375 + by_row.cumcount().to_numpy() * thickness
@@ -154,7 +157,7 @@ def ecdf(
     shares = np.linspace(0.0025, 0.9975, 200)
     keys = [groupby, color or groupby]
     table = marker_quantiles(adata, markers, groupby=keys, q=shares, layer=layer, mask_obs=mask_obs)
-    layout = _Layout.of(adata, table, order, palette)
+    layout = _Layout.of(adata, table, layer, order, palette)
     columns = _panels.balanced_columns(len(layout.markers), 7)
     panels = layout.panels(ax, *((4.5, 3.4) if len(layout.markers) == 1 else (2.1, 1.8)), columns)
     for panel, part in layout.fill(panels):
@@ -176,12 +179,14 @@ class _Layout:
     rows: np.ndarray  # each curve's position among the groups
     colours: list[Any]  # each curve's colour
     legend: dict[str, Any]
+    scales: Mapping[str, Scale]
 
     @classmethod
     def of(
         cls,
         adata: AnnData,
         table: pd.DataFrame,
+        layer: str | None,
         order: Sequence[str] | None,
         palette: Mapping[str, Any] | None,
     ) -> "_Layout":
@@ -197,7 +202,8 @@ class _Layout:
             if name in shown
         }
         rows = groups.get_indexer(curves.get_level_values(0))
-        return cls(table, table.index.unique(-1), groups, rows, [colours[name] for name in shown], colours)
+        own, scales = [colours[name] for name in shown], _rulers.known_scales(adata, layer)
+        return cls(table, table.index.unique(-1), groups, rows, own, colours, scales)
 
     @property
     def is_split(self) -> bool:
@@ -230,7 +236,10 @@ class _Layout:
             _style.title(panel, marker)
             yield panel, part
             panel.autoscale_view(scaley=False)
-            if len(panels) > 2:
+            if marker in self.scales:
+                _rulers.instrument_ticks(panel.xaxis, self.scales[marker])
+                panel.tick_params("x", labelsize=8)
+            elif len(panels) > 2:
                 is_long = np.abs(panel.get_xlim()).max() >= 1000  # such numbers would run together
                 panel.locator_params("x", nbins=2 if is_long else 4, min_n_ticks=1, steps=[1, 2, 5, 10])
 

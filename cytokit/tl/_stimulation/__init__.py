@@ -1,0 +1,1 @@
+"""Stimulation assays."""
