@@ -19,6 +19,16 @@ from cytokit.get._qc.distributions import marker_densities, marker_quantiles, sa
 from cytokit.get._qc.flowcut import flowcut
 from cytokit.get._qc.plates import plate
 from cytokit.get._qc.samples import marker_shifts, sample_quality
+from cytokit.get._spillover import (
+    complexity,
+    control_verdicts,
+    dye_overlap,
+    matrix_differences,
+    similarity,
+    spillover_errors,
+    spreading,
+    stain_indices,
+)
 from cytokit.get._split_tree import split_tree
 from cytokit.get._stats.populations import counts, frequencies, pseudobulk
 from cytokit.get._stats.summary import population_summary
