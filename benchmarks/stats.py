@@ -1,6 +1,6 @@
 """Calibration and the published result of the differential tests.
 
-``python -m benchmarks.stats [calibration] [published]``
+``python -m benchmarks.stats [calibration] [repeated] [counts] [agreement] [published] [absolute]``
 """
 
 import logging
@@ -12,7 +12,8 @@ import pandas as pd
 
 import cytokit as ck
 from benchmarks._tools import data_folder, show
-from tests.studies import bcrxl, null_study
+from tests.repeated import GROUPS, beside_r, repeated_study
+from tests.studies import bcrxl, brain, null_study
 
 PAIRED = {"design": "~ patient + condition", "contrast": ("condition", "treated", "control")}
 UNPAIRED = PAIRED | {"design": "~ condition"}
@@ -90,6 +91,71 @@ def published():
     show("Supercells against their cells", rows)
 
 
+def repeated():
+    logging.getLogger("cytokit").setLevel(logging.ERROR)
+    mixed, rows = "~ group + (1 | patient)", []
+    for name, study, options in [
+        ("10 patients x 3", {}, {"design": mixed}),
+        ("the same, consensus correlation", {}, {"design": mixed, "correlation": "consensus"}),
+        ("6 patients x 2", {"n_patients": 6, "n_visits": 2}, {"design": mixed}),
+        ("donors differ little", {"donor_sd": 0.06}, {"design": mixed}),
+        ("crossed with runs", {"batch_sd": 0.2}, {"design": mixed + " + (1 | run)"}),
+        ("subject left out, column 'xq'", {"column": "xq"}, {"design": "~ group"}),
+        ("the same, block=False", {"column": "xq"}, {"design": "~ group", "block": False}),
+    ]:
+        studies = [repeated_study(seed, **study) for seed in range(60)]
+        states, shares = (
+            pd.concat(test(cells, "population", contrast=GROUPS, **options) for cells in studies)
+            for test in (ck.tl.differential_state, ck.tl.differential_abundance)
+        )
+        small, differ = states["p_value"] < 0.05, states["marker"].isin(["m0", "m1", "m2", "m3"])
+        rates = small[differ].mean(), small[~differ].mean(), (shares["p_value"] < 0.05).mean()
+        rows.append(
+            {"study": name}
+            | dict(zip(["donors' markers", "other markers", "abundance"], 100 * np.array(rates), strict=True))
+        )
+    show("% of p < 0.05 over 60 simulated studies of repeated patients without an effect", rows)
+
+
+def counts():
+    rows = []
+    for n in 4, 10:
+        studies = [null_study((n, 2000, 20_000), (n, 2000, 20_000), seed) for seed in range(50)]
+        rows.append({"groups": f"{n} v {n}"})
+        for method in "propeller", "negativebinomial", "binomialmixed":
+            rows[-1][method] = false_positives(
+                studies, "population", ck.tl.differential_abundance, {"method": method}
+            )
+    show("% of p < 0.05 over 50 simulated studies without an effect", rows)
+
+
+def agreement():
+    logging.getLogger("cytokit").setLevel(logging.ERROR)
+    table = beside_r()
+    table["effect"] = abs(table["effect"] - table["our_effect"])
+    table["statistic, %"] = 100 * abs(table["our_statistic"] / table["statistic"] - 1)
+    table["p_value"] = abs(table["p_value"] - table["our_p_value"])
+    gaps = table.groupby("model")[["effect", "statistic, %", "p_value"]].max().map("{:.1g}".format)
+    show("The largest differences from lmerTest, glmer and edgeR", gaps.reset_index())
+
+
+def absolute():
+    cells = brain(data_folder())
+    options = {"design": "~ condition", "contrast": ("condition", "WNV", "Mock")}
+    tables = [
+        ck.tl.differential_abundance(cells, "lineage", total_key=key, **options)
+        for key in (None, "cells_per_sample")
+    ]
+    table = pd.concat(tables).assign(
+        fold=lambda table: np.exp(table["effect"]), fdr=lambda table: table["fdr"].map("{:.1g}".format)
+    )
+    show(
+        "Infected against mock brains, by the authors' labels",
+        table[["population", "share_of", "fold", "fdr"]],
+    )
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["calibration", "published"]:
-        {"calibration": calibration, "published": published}[part]()
+    parts = {part.__name__: part for part in (calibration, repeated, counts, agreement, published, absolute)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -54,3 +54,16 @@ def bcrxl(shared):
         np.select(list(gates.values()), range(5), -1), list(gates)
     )
     return cells
+
+
+def brain(shared):
+    """The cells of mock and infected mouse brains that their authors labelled, with ``lineage``."""
+    folder = shared / "data/spectre_wnv_brain"
+    cells, labels = ck.io.read_study(folder / "samples.csv"), pd.read_parquet(folder / "labels.parquet")
+    events = pd.MultiIndex.from_arrays(
+        [cells.obs["sample"], cells.obs.groupby("sample", observed=True).cumcount()]
+    )
+    cells.obs["lineage"] = (
+        labels.set_index(["sample", "event"])["lineage"].reindex(events).replace("", None).array
+    )
+    return cells[cells.obs["lineage"].notna()].copy()

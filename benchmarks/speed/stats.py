@@ -63,7 +63,24 @@ def population_summary(size):
         return pd.concat([sheet_of(cells), crosstab(cells), 100 * shares(cells), markers], axis=1)
 
     cells = study(size)
-    return Race(lambda: ck.get.population_summary(cells, "label"), wide)
+    return Race(lambda: ck.get.population_summary(cells, "label", statistics=["median", "sd"]), wide)
+
+
+@case("get.population_summary, every statistic")
+def full_summary(size):
+    cells = study(size)
+    return Race(lambda: ck.get.population_summary(cells, "label"))
+
+
+@case("tl.total_cells", "pandas")
+def total_cells(size):
+    def by_hand():
+        groups = cells.obs.groupby("sample", observed=True)["beads"]
+        cells.obs["total"] = 1000 * (groups.transform("size") / groups.transform("sum") - 1)
+
+    cells = study(size)
+    cells.obs["beads"] = np.arange(size.cells) % 10 == 0
+    return Race(lambda: ck.tl.total_cells(cells, beads="beads", beads_added=1000), by_hand)
 
 
 def sheet_of(cells):
@@ -108,6 +125,41 @@ for test, peer, too_slow in (
         def differential(size, test=test, peer=peer, design=design, slow=design in too_slow):
             cells = study(size)
             return Race(
-                lambda: test(cells, "label", design=DESIGNS[design], contrast=CONTRAST),
+                lambda: test(
+                    cells, "label", design=DESIGNS[design], contrast=CONTRAST, correlation="consensus"
+                ),
                 None if slow and size.samples > 100 else lambda: peer(cells, design),
             )
+
+
+@case("tl.differential_state, mixed model", "statsmodels", ALL)
+def mixed_model(size):
+    """The peer fits five of the models."""
+    from statsmodels.regression.mixed_linear_model import MixedLM
+
+    def five_models():
+        matrix = np.column_stack([np.ones(len(sheet)), sheet["condition"] == "B"])
+        for _, values in means.iloc[:, :5].items():
+            MixedLM(values.to_numpy(float), matrix, sheet["patient"].cat.codes.to_numpy()).fit()
+
+    cells = study(size)
+    sheet, table = sheet_of(cells), ck.get.pseudobulk(cells, "label")
+    means = table.loc[ck.get.counts(cells, "label").sum().idxmax()]
+    return Race(
+        lambda: ck.tl.differential_state(cells, "label", design=DESIGNS["block"], contrast=CONTRAST),
+        five_models,
+        their_share=5 * len(sheet) / (ck.get.counts(cells, "label") >= 10).to_numpy().sum() / cells.n_vars,
+    )
+
+
+for method in "negativebinomial", "binomialmixed":
+
+    @case(f"tl.differential_abundance, {method}", sizes=ALL)
+    def count_model(size, method=method):
+        cells = study(size)
+        cells.obs.pop("patient")
+        return Race(
+            lambda: ck.tl.differential_abundance(
+                cells, "label", design="~ condition", contrast=CONTRAST, method=method
+            )
+        )

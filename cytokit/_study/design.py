@@ -1,20 +1,24 @@
 """Which columns name the subject, the batch and the condition, and the design that a test then needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import Literal, TypeAlias
 
 import pandas as pd
 from anndata import AnnData
 
 from cytokit._core import layers, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
-from cytokit._core.log import logger
 from cytokit._study.replicates import require_distinct, require_one_gain
+from cytokit._study.subjects import allow_for_subjects
 from cytokit._study.tally import Tally
 from cytokit._vocabulary.columns import columns_for
-from cytokit.methods.stats import Design, cautions
+from cytokit.methods.stats import Design
 from cytokit.methods.stats.contrast import Contrast
 from cytokit.methods.stats.formula import parse_formula
+
+#: Columns for random intercepts. ``False`` also keeps any from being added.
+Block: TypeAlias = str | Sequence[str] | Literal[False] | None
 
 
 def condition_column(headings: Iterable[object]) -> str | None:
@@ -44,11 +48,11 @@ def uncorrected_layer(adata: AnnData) -> str | None:
 
 
 def plan_test(
-    cells: Tally, design: str, contrast: Contrast, block: str | None = None, batch: str | bool = True
+    cells: Tally, design: str, contrast: Contrast, block: Block = None, batch: str | bool = True
 ) -> Design:
-    """Check a design, add the batch and the instrument where they matter, and refuse false replicates."""
+    """Check a design, add the batch, instrument and subject if needed, and refuse false replicates."""
     adata = cells.adata
-    formula = parse_formula(design, adata.obs.columns, block)
+    formula = parse_formula(design, adata.obs.columns, block or None)
     checked = Design(cells.sheet(formula.columns), formula, contrast)
     technical = _technical_columns(cells, batch)
     for name in technical:
@@ -56,12 +60,10 @@ def plan_test(
     require_distinct(cells)
     if batch is not False and not technical and not columns_for("batch", checked.columns):
         require_one_gain(cells, checked.groups)
-    subjects = columns_for("subject", adata.obs.columns)
-    if subjects and formula.block is None and not set(subjects) & set(formula.columns):
-        with suppress(InputError):  # a column that varies within samples does not name theirs
-            if doubt := cautions.repeated_individuals(checked, cells.sheet(subjects[:1]).iloc[:, 0]):
-                logger.warning(doubt)
-    return checked
+    sheet = cells.whole_sheet()
+    return allow_for_subjects(
+        checked, sheet.drop(columns=technical, errors="ignore"), amend=block is not False
+    )
 
 
 def _technical_columns(cells: Tally, batch: str | bool) -> list[str]:

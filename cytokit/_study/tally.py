@@ -124,6 +124,11 @@ class Tally:
 
     def means(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Average some channels, and refuse values that are not finite."""
+        if self.pieces.kinds is not None:
+            logger.warning(
+                "Some supercells mix these populations. Their counts are exact, but each cell has its "
+                "supercell's marker values. For exact means, make the supercells with within=."
+            )
         # Averaging every channel in place is quicker than first copying out the wanted ones.
         means = self.reduce(values, group_means)[..., columns]
         self._require_finite(means.reshape(self.counts.size, len(columns)), columns)
@@ -164,6 +169,21 @@ class Tally:
                     f"{listing(column[self.sample_of == mixed[0]].unique(), 6)}. It must have one value per "
                     "sample. If a file pools several samples, give each its own name in obs['sample']."
                 )
+        return pd.DataFrame(table, self.samples)
+
+    def whole_sheet(self) -> pd.DataFrame:
+        """Tabulate every column of the user's that has one value in each sample."""
+        runs, counted, table = adapter.SampleRuns(self.sample_of), self.sample_of >= 0, {}
+        start = slice(runs.firsts[0], runs.firsts[0] + 100)
+        for name, column in self.adata.obs.items():
+            if name == schema.SAMPLE or schema.is_reserved(str(name)):
+                continue
+            # Most columns that vary do so at once.
+            if (
+                len(pd.unique(column.array[start][self.sample_of[start] == 0])) == 1
+                and not (runs.strays(column) & counted).any()
+            ):
+                table[name] = column.array[runs.firsts]
         return pd.DataFrame(table, self.samples)
 
     @cached_property

@@ -10,7 +10,8 @@ from cytokit._vocabulary.lists import entries, is_listed
 def columns_for(purpose: Literal["subject", "condition", "batch"], headings: Iterable[object]) -> list[str]:
     """Find the columns called ``patient``, ``DonorID``, ``Condition`` and the like, the likeliest first."""
     subjects = {str(heading): _subject(str(heading)) for heading in headings}
-    return [name for word in _list(purpose) for name, subject in subjects.items() if subject == [word]]
+    found = [name for word in _list(purpose) for name, subject in subjects.items() if subject == [word]]
+    return found + [name for name in subjects if purpose == "subject" and _words(name) == ["id"]]
 
 
 def is_identifier(heading: str) -> bool:
@@ -26,6 +27,12 @@ def hint(heading: str) -> Literal["labels", "quantity", None]:
         if word in labels or word in _list("quantities"):
             return "labels" if word in labels else "quantity"
     return None
+
+
+def is_occasion(heading: str) -> bool:
+    """Tell whether a column says when or how a sample was taken, and not from whom."""
+    words = set(_words(heading))
+    return bool(words & set(_list("occasions"))) and not words & set(_list("subject"))
 
 
 def is_control(level: str) -> bool:

@@ -1,7 +1,7 @@
 """Tests between groups of samples: of how large each population is, and of its markers."""
 
 from dataclasses import asdict
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,17 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger, progress
-from cytokit._study.design import plan_test, uncorrected_layer
+from cytokit._study.design import Block, plan_test, uncorrected_layer
 from cytokit._study.same_scale import mend_joined
 from cytokit._study.tally import Parent, ShareOf, Tally, tally
 from cytokit._study.totals import numbers_of_cells
-from cytokit.methods.stats import Limma, Propeller
+from cytokit.methods.stats import BinomialMixed, Design, Limma, NegativeBinomial, Propeller, mixed
 from cytokit.methods.stats.abundance import test_by_denominator
 from cytokit.methods.stats.contrast import Contrast
+from cytokit.methods.stats.counts import CountModel
 from cytokit.tl._test_tables import FDR_FAMILIES, record_tests, results_table
+
+_COUNT_MODELS = {"negativebinomial": NegativeBinomial, "binomialmixed": BinomialMixed}
 
 
 def differential_abundance(
@@ -27,8 +30,10 @@ def differential_abundance(
     *,
     design: str,
     contrast: Contrast,
-    block: str | None = None,
+    block: Block = None,
+    correlation: Literal["each", "consensus"] = "each",
     batch: str | bool = True,
+    method: Literal["propeller", "negativebinomial", "binomialmixed"] = "propeller",
     parent: Parent = None,
     share_of: Literal["all", "parent", "both"] | None = None,
     total_key: str | None = None,
@@ -64,12 +69,21 @@ def differential_abundance(
         - ``("condition", "treated", "control", "genotype", "KO", "WT")``: a difference of differences;
         - ``("condition", "treated", "control", "genotype", "KO")``: a difference within one level.
     block
-        A column whose samples are correlated, such as the patient when patients are also compared with
-        each other. It is fitted by duplicate correlation; ``"+ (1 | patient)"`` in the design says the same.
+        One or more columns whose samples are correlated, such as the patient when patients are also compared
+        with each other; ``"+ (1 | patient)"`` in the design says the same. A subject column that repeats
+        within a group is added by itself, unless this is ``False``.
+    correlation
+        With a block, ``"each"`` fits every test its own linear mixed model, by REML with Satterthwaite's
+        degrees of freedom and no moderation. ``"consensus"`` is limma's duplicate correlation: one for all,
+        which gives too small p-values where subjects differ in some markers only.
     batch
         A column of batches, which is added to the design unless that accounts for it already. By default it
         is the one that ``ck.pp.correct_batch`` used. Groups that are confounded with it, with the instrument
         or with its gain are refused. ``False`` adds and checks none of this.
+    method
+        ``"propeller"``; or one of diffcyt's models of counts: ``"negativebinomial"``, edgeR's likelihood
+        ratio test, or ``"binomialmixed"``, a logistic model with a random intercept for each sample. With
+        few samples, these two give too many small p-values, as they do in R.
     parent
         The denominator, if not all cells: a population's name in any column of labels, a pair of column
         and name, or the name of a boolean column. Cells without a label in ``groupby`` count towards it.
@@ -108,14 +122,21 @@ def differential_abundance(
     each group's mean proportion as ``mean_<level>``, and ``n_samples``. ``share_of`` is ``"all"``,
     ``"parent"`` or ``"absolute"``, and ``denominator`` names those cells, or the column of totals.
     Where there is no p-value, ``note``
-    says why. The parameters are recorded in ``uns["cytokit"]``.
+    says why. It also says if samples share a subject that the design did not name.
+    The parameters are recorded in ``uns["cytokit"]``.
     """
     cells = tally(adata, groupby, mask_obs, parent)
     checked = plan_test(cells, design, contrast, block, batch)
     kinds = _denominators(cells, share_of, total_key)
     numbers = None if total_key is None else numbers_of_cells(cells, total_key)
-    model = Limma(robust=robust, trend=trend, min_effect=min_effect, weigh_by_cells=weigh_by_cells)
-    tester = Propeller(model=model, transform=transform, min_cells=min_cells, min_samples=min_samples)
+    model = Limma(
+        robust=robust,
+        trend=trend,
+        min_effect=min_effect,
+        weigh_by_cells=weigh_by_cells,
+        correlation=correlation,
+    )
+    tester = _abundance_method(method, model, transform, min_cells=min_cells, min_samples=min_samples)
     tests, tables = [], []
     for kind in kinds:
         wholes, denominators = cells.wholes(kind), cells.denominators(kind)
@@ -129,12 +150,31 @@ def differential_abundance(
         table["share_of"] = "absolute" if total_key else kind
         table["denominator"] = total_key or np.resize(denominators, len(table))
         tables.append(table)
-    options = asdict(model) | {"transform": transform, "min_cells": min_cells, "min_samples": min_samples}
-    options["weigh_by_cells"] = any(part.weighted for part in tests)
-    details = {"method": "propeller", "citation": tester.citation, "options": options, "parent": parent}
+    options = asdict(tester)
+    if "model" in options:
+        options |= options.pop("model") | {"weigh_by_cells": any(part.weighted for part in tests)}
+    details = {"method": method, "citation": tester.citation, "options": options, "parent": parent}
+    details["model"] = _linear_model(checked, model) if method == "propeller" else method
     details |= {"share_of": kinds, "total_key": total_key}
     table = pd.concat(tables, ignore_index=True)
     return record_tests(adata, "differential_abundance", groupby, table, checked, tests, details)
+
+
+def _abundance_method(name: str, model: Limma, transform: str, **limits: Any) -> Propeller | CountModel:
+    if name == "propeller":
+        return Propeller(model=model, transform=transform, **limits)
+    if name not in _COUNT_MODELS:
+        raise missing("method", name, ["propeller", *_COUNT_MODELS])
+    if transform != "logit" or model != Limma(robust=True, weigh_by_cells=None, correlation="each"):
+        raise InputError(
+            "transform, robust, trend, min_effect, weigh_by_cells and correlation are options of propeller. "
+            f"Leave them out with method={name!r}."
+        )
+    return _COUNT_MODELS[name](**limits)
+
+
+def _linear_model(design: Design, model: Limma) -> str:
+    return "mixed" if design.random and model.correlation == "each" else "limma"
 
 
 def _denominators(cells: Tally, share_of: str | None, total_key: str | None) -> list[ShareOf]:
@@ -165,7 +205,8 @@ def differential_state(
     *,
     design: str,
     contrast: Contrast,
-    block: str | None = None,
+    block: Block = None,
+    correlation: Literal["each", "consensus"] = "each",
     batch: str | bool = True,
     statistic: Literal["mean", "median"] = "mean",
     min_cells: int = 10,
@@ -187,7 +228,7 @@ def differential_state(
     ----------
     groupby
         The ``obs`` column of populations, ``"gate"``, or ``None`` for all cells together.
-    design, contrast, block, batch, robust, trend
+    design, contrast, block, correlation, batch, robust, trend
         As for :func:`differential_abundance`.
     statistic
         A sample's value. On supercells the mean is that of their cells, but the median is not.
@@ -221,7 +262,13 @@ def differential_state(
     columns = adapter.marker_columns(adata, markers, schema.STATE_ROLES)
     values = cells.summarise(statistic, columns, layer)
     usable = np.where(cells.counts >= min_cells, cells.counts, 0).T
-    model = Limma(robust=robust, trend=trend, min_effect=min_effect, weigh_by_cells=weigh_by_cells)
+    model = Limma(
+        robust=robust,
+        trend=trend,
+        min_effect=min_effect,
+        weigh_by_cells=weigh_by_cells,
+        correlation=correlation,
+    )
     populations = progress(range(len(values)), "Testing", unit="population")
     tests = [model.test(values[at], checked, usable[at]) for at in populations]
     names = {
@@ -231,6 +278,9 @@ def differential_state(
     table = results_table(names, checked, tests, values, usable[..., None] > 0, fdr_family)
     options = asdict(model) | {"statistic": statistic, "min_cells": min_cells, "fdr_family": fdr_family}
     details = {"method": "limma", "citation": model.citation, "options": options, "layer": layer}
+    details["model"] = _linear_model(checked, model)
+    if details["model"] == "mixed":
+        details |= {"method": "mixed", "citation": mixed.CITATION}
     details["weighted"] = weighted = cells.populations[[part.weighted for part in tests]].tolist()
     if weighted and weigh_by_cells is None:
         logger.info(

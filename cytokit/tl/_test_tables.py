@@ -59,7 +59,12 @@ def record_tests(
         "slopes": design.slopes,
         **details,
     }
-    if design.blocks is not None:
+    details["cautions"] = design.cautions
+    for caution in design.cautions:
+        logger.warning("In this test, %s.", caution)
+    if design.cautions:
+        table.loc[table["note"] == "", "note"] = "; ".join(design.cautions)
+    if design.random:
         details["block_correlation"] = [
             None if np.isnan(part.correlation) else part.correlation for part in tests
         ]

@@ -9,7 +9,6 @@ from anndata import AnnData
 from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._study.tally import Parent, ShareOf, tally
-from cytokit.get._stats.summary import population_summary  # noqa: F401
 
 
 def counts(adata: AnnData, groupby: str, *, parent: Parent = None, mask_obs: Mask = None) -> pd.DataFrame:

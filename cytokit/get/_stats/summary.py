@@ -1,6 +1,7 @@
 """The table that goes into Prism or a spreadsheet: counts, percentages and intensities by sample."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -12,13 +13,17 @@ from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, missing
 from cytokit._core.log import logger
 from cytokit._study.design import uncorrected_layer
+from cytokit._study.positivity import marker_calls
 from cytokit._study.tally import Tally, deviations, medians, tally
 from cytokit.methods.blocks.groups import group_means
+from cytokit.methods.blocks.positivity import NEGATIVE, POSITIVE
 from cytokit.methods.stats.spread import group_geometric_means, group_robust_deviations
 
 Statistic: TypeAlias = Literal[
     "median", "mean", "geometric_mean", "sd", "robust_sd", "cv", "percent_positive"
 ]
+
+Thresholds: TypeAlias = Mapping[str, float] | pd.Series | pd.DataFrame | None
 
 HEADINGS = {
     "median": "median",
@@ -38,7 +43,7 @@ def population_summary(
     statistics: Sequence[Statistic] | None = None,
     markers: Markers = None,
     layer: str | None = None,
-    thresholds: Mapping[str, float] | pd.Series | None = None,
+    thresholds: Thresholds = None,
     wide: bool = True,
     mask_obs: Mask = None,
 ) -> pd.DataFrame:
@@ -66,8 +71,8 @@ def population_summary(
         ones. Name ``"arcsinh"`` for values on that scale.
     thresholds
         Where each marker turns positive, on the scale of ``X`` before any batch correction. Markers that
-        are not named get NaN. By default each marker has one threshold for the whole study, found from its
-        values; a marker without distinct positive cells has none.
+        are not named get NaN. By default, the table of :func:`marker_calls`: one threshold a marker for the
+        whole study. A marker whose cells are all of one kind gets 0 or 100, and one that is unclear NaN.
     wide
         ``False`` gives a row per sample and population, with a column per measurement.
 
@@ -84,7 +89,7 @@ def population_summary(
     wanted = _statistics(adata, statistics)
     columns = adapter.marker_columns(adata, markers, schema.MARKER_ROLES) if wanted else np.empty(0, int)
     layer = layer or (_instrument_layer(adata) if wanted else None)
-    cuts = _thresholds(adata, columns, thresholds, mask_obs) if "percent_positive" in wanted else None
+    cuts = _thresholds(adata, columns, thresholds) if "percent_positive" in wanted else None
     measures = ["% of parent", "% of total"]
     measures += [f"{HEADINGS[name]} {marker}" for name in wanted for marker in adata.var_names[columns]]
     tables, taken = [], set()
@@ -125,17 +130,19 @@ def _instrument_layer(adata: AnnData) -> str | None:
     return layer
 
 
-def _thresholds(
-    adata: AnnData, columns: np.ndarray, given: Mapping[str, float] | pd.Series | None, mask_obs: Mask
-) -> pd.Series:
+def _thresholds(adata: AnnData, columns: np.ndarray, given: Thresholds) -> pd.Series:
+    """Give each marker its threshold: infinite if all cells are of one kind, and NaN if that is not known."""
+    if given is None:
+        given = marker_calls(adata, uncorrected_layer(adata))
+    if isinstance(given, pd.DataFrame):
+        if not {"call", "threshold"} <= set(given):
+            raise InputError("A table of thresholds needs the columns 'call' and 'threshold', by marker.")
+        given = given["threshold"].fillna(given["call"].map({NEGATIVE: np.inf, POSITIVE: -np.inf}))
     cuts = np.full(adata.n_vars, np.nan)
-    for marker, value in dict({} if given is None else given).items():
-        try:
-            cuts[adapter.marker_columns(adata, marker)] = float(value)
-        except (TypeError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
-            raise InputError(f"The threshold of {marker!r} must be a number, not {value!r}.") from None
+    for marker, value in dict(given).items():
+        if not isinstance(value, Real):
+            raise InputError(f"The threshold of {marker!r} must be a number, not {value!r}.")
+        cuts[adapter.marker_columns(adata, str(marker))] = value
     return pd.Series(cuts[columns], adata.var_names[columns])
 
 

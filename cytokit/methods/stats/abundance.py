@@ -6,13 +6,14 @@ import numpy as np
 
 from cytokit._core.log import logger
 from cytokit.methods.stats import cautions
+from cytokit.methods.stats.counts import CountModel
 from cytokit.methods.stats.design import Design
 from cytokit.methods.stats.limma import Tests
 from cytokit.methods.stats.propeller import Propeller
 
 
 def test_by_denominator(
-    method: Propeller,
+    method: Propeller | CountModel,
     counts: np.ndarray,
     totals: np.ndarray,
     design: Design,
@@ -24,7 +25,7 @@ def test_by_denominator(
     whether they are so lopsided that samples must be weighted.
     """
     columns = np.broadcast_to(totals.reshape(len(counts), -1), counts.shape).T
-    undecided = method.model.weigh_by_cells is None
+    undecided = isinstance(method, Propeller) and method.model.weigh_by_cells is None
     distinct = {column.tobytes(): column for column in columns}
     doubts = {
         key: cautions.lopsided_cells(design, column) if undecided else "" for key, column in distinct.items()
@@ -36,7 +37,9 @@ def test_by_denominator(
         families.setdefault(((column > 0).tobytes(), bool(doubts[column.tobytes()])), []).append(at)
     tests = Tests.blank(len(design.comparisons), counts.shape[1])
     for (_, lopsided), members in sorted(families.items(), key=lambda family: len(family[1])):
-        own = replace(method, model=replace(method.model, weigh_by_cells=lopsided)) if undecided else method
+        own = method
+        if undecided and isinstance(method, Propeller):
+            own = replace(method, model=replace(method.model, weigh_by_cells=lopsided))
         part = own.test(
             counts[:, members], totals if totals.ndim == 1 else totals[:, members], design, numbers
         )

@@ -1,28 +1,13 @@
 """Designs that can be tested, but whose p-values would be too small."""
 
 import numpy as np
-import pandas as pd
 
-from cytokit._core.errors import listing
 from cytokit.methods.stats.design import Design
 from cytokit.methods.stats.limma import Tests
 from cytokit.methods.stats.precision import understatement
 
 #: Compared groups whose typical samples differ this many times in cells are lopsided, however many they are.
 _FOLD = 20
-
-
-def repeated_individuals(design: Design, individuals: pd.Series) -> str:
-    """Warn of a compared group that holds one individual several times, unknown to the design."""
-    for members in design.groups.values():
-        names = individuals[members].dropna()
-        if 1 < names.nunique() < len(names):
-            return (
-                f"Several samples of one group share a {individuals.name!r} "
-                f"({listing(names[names.duplicated()].unique(), 3)}), but the design counts them as "
-                f"independent. If they are one individual, pass block={individuals.name!r}."
-            )
-    return ""
 
 
 def lopsided_cells(design: Design, cells: np.ndarray) -> str:

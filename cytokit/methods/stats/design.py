@@ -25,7 +25,7 @@ class Comparison:
 
 
 def check_design(
-    sheet: pd.DataFrame, design: str, contrast: Contrast, *, block: str | None = None
+    sheet: pd.DataFrame, design: str, contrast: Contrast, *, block: str | Sequence[str] | None = None
 ) -> "Design":
     """Check a design and a contrast against a table with a row per sample, indexed by the samples' names.
 
@@ -57,6 +57,10 @@ class Design:
         The tests that the contrast asks for.
     groups
         Each compared group's samples, as a mask. A plain slope has one group, named ``""``.
+    random
+        The samples' level numbers in each random term.
+    cautions
+        What every result of this design must be read with.
     """
 
     def __init__(self, samples: pd.DataFrame, formula: Formula, contrast: Contrast) -> None:
@@ -72,11 +76,12 @@ class Design:
         self._asked = {self._factor_of(clause.column): clause for clause in clauses}
         self._variables = {factor: self._read(factor) for factor in formula.factors}
         self.slopes = [f.text for f, values in self._variables.items() if isinstance(values, np.ndarray)]
-        self.blocks = self._read_blocks()
+        self.random = [self._read_random(term) for term in formula.random]
+        self.cautions: list[str] = []
         self.comparisons = [self._compare(choice) for choice in product(*map(self._questions, self._asked))]
         self.groups = {name: mask for test in self.comparisons for name, mask in test.groups.items()}
         self._weights = [test.weights for test in self.comparisons]
-        self._layout = lay_out(formula.terms, self._variables, self._weights, absorb=self.blocks is None)
+        self._layout = lay_out(formula.terms, self._variables, self._weights, absorb=not self.random)
         self._whole = self._layout.model()
         for test, estimable in zip(self.comparisons, self._whole.contrasts, strict=True):
             if estimable is None:
@@ -87,12 +92,18 @@ class Design:
     @property
     def pairing(self) -> str | None:
         """The column that pairs the samples: the block, or a term with each level once in a group at most."""
+        if single := {
+            term[0]: codes.max()
+            for term, codes in zip(self.formula.random, self.random, strict=True)
+            if len(term) == 1
+        }:
+            return max(single, key=single.__getitem__)
         for factor, labels in self._variables.items():
             if factor in self._asked or not isinstance(labels, pd.Categorical):
                 continue
             if all(pd.Index(labels.codes[members]).is_unique for members in self.groups.values()):
-                return self.formula.block or factor.columns[0]
-        return self.formula.block
+                return factor.columns[0]
+        return None
 
     def model(self, present: np.ndarray) -> Model:
         """Give the matrices for the samples in a mask."""
@@ -100,22 +111,25 @@ class Design:
 
     def replicates(self, mask: np.ndarray) -> int:
         """Count the independent units among the samples in a mask: their blocks, if there are any."""
-        return int(mask.sum()) if self.blocks is None else len(np.unique(self.blocks[mask]))
+        return min((len(np.unique(codes[mask])) for codes in self.random), default=int(mask.sum()))
 
-    def adding(self, column: str) -> Literal["redundant", "confounded", "saturating", "fine"]:
+    def adding(
+        self, column: str, samples: pd.DataFrame | None = None
+    ) -> Literal["redundant", "confounded", "saturating", "fine"]:
         """Say what a further term of labels, such as the batch, would do to the design.
 
         It is ``"redundant"`` if the design already accounts for it, as for a batch nested in patients;
         ``"confounded"`` if the contrast could no longer be estimated; ``"saturating"`` if no degrees of
-        freedom would be left; else ``"fine"``.
+        freedom would be left; else ``"fine"``. The column is that of ``samples``, if they are given.
         """
-        if column not in self.samples:
-            raise missing("column", column, self.samples.columns)
+        samples = self.samples if samples is None else samples
+        if column not in samples:
+            raise missing("column", column, samples.columns)
         if column in self.columns:
             return "redundant"
-        variables.require_values(self.samples[column])
+        variables.require_values(samples[column])
         terms = self.formula.plus_labels(column).terms
-        values = self._variables | {terms[-1][0]: variables.as_labels(self.samples[column])}
+        values = self._variables | {terms[-1][0]: variables.as_labels(samples[column])}
         larger = lay_out(terms, values, self._weights, absorb=True).model()
         if any(contrast is None for contrast in larger.contrasts):
             return "confounded"
@@ -155,16 +169,15 @@ class Design:
             variables.require_one_spelling(factor.text, labels)
         return labels
 
-    def _read_blocks(self) -> np.ndarray | None:
-        if (name := self.formula.block) is None:
-            return None
-        labels = variables.as_labels(self.samples[name])
-        if not 1 < len(labels.categories) < len(labels):
+    def _read_random(self, term: tuple[str, ...]) -> np.ndarray:
+        labels = np.column_stack([variables.as_labels(self.samples[name]).codes for name in term])
+        levels, codes = np.unique(labels, axis=0, return_inverse=True)
+        if not 1 < len(levels) < len(labels):
             raise InputError(
-                f"A block joins some samples but not all, and {name!r} has {len(labels.categories)} levels "
+                f"A block joins some samples but not all, and {':'.join(term)!r} has {len(levels)} levels "
                 f"for {len(labels)} samples. Name the column that repeated samples share, or no block."
             )
-        return labels.codes.astype(np.intp)
+        return codes.ravel()
 
     def _questions(self, factor: Factor) -> list[Question]:
         values = self._variables[factor]
@@ -192,5 +205,7 @@ class Design:
         for factor, level in cell:
             mask &= self._variables[factor] == level
         if self.replicates(mask) < 2:
-            raise diagnosis.unreplicated(cell, self.samples.index[mask], self.formula.block)
+            terms = zip(self.formula.random, self.random, strict=True)
+            block = next((":".join(term) for term, codes in terms if len(set(codes[mask])) < 2), None)
+            raise diagnosis.unreplicated(cell, self.samples.index[mask], block)
         return mask

@@ -1,20 +1,26 @@
 """The moderated linear model that serves both tests, from a checked design to columns of results."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from cytokit._core.errors import InputError
+from cytokit._core.errors import InputError, missing
 from cytokit.methods.stats.correlation import duplicate_correlation
 from cytokit.methods.stats.design import Comparison, Design
 from cytokit.methods.stats.linear import fit_linear
+from cytokit.methods.stats.mixed import fit_mixed
 from cytokit.methods.stats.model import Model
 from cytokit.methods.stats.moderated import ModeratedFit, moderate
 from cytokit.methods.stats.precision import HARMFUL, cell_weights, understatement
+from cytokit.methods.stats.prior import Prior
 
 STATISTICS = ("effect", "ci_low", "ci_high", "statistic", "p_value")
+CORRELATIONS = ("each", "consensus")
+#: What estimates a contrast, the coefficients of the bias, and the correlation within blocks.
+_Fitted = tuple[Callable[[np.ndarray], ModeratedFit], np.ndarray | None, float]
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,9 @@ class Limma:
     weigh_by_cells
         Give samples with few cells less weight, as far as the residuals show that they are noisier.
         ``None`` does so only if the errors would otherwise be much too small. The weights are cytokit's own.
+    correlation
+        With random terms, ``"consensus"`` gives all features one correlation, as limma does. ``"each"``
+        fits each its own linear mixed model, which is not moderated.
     """
 
     citation: ClassVar[str] = "Smyth 2004, Stat Appl Genet Mol Biol 3:3"
@@ -61,6 +70,7 @@ class Limma:
     trend: bool = False
     min_effect: float = 0.0
     weigh_by_cells: bool | None = False
+    correlation: str = "consensus"
 
     def test(
         self,
@@ -77,10 +87,12 @@ class Limma:
         """
         if not self.min_effect >= 0:
             raise InputError(f"min_effect is a size, 0 or more, and cannot be {self.min_effect}.")
+        if self.correlation not in CORRELATIONS:
+            raise missing("correlation", self.correlation, CORRELATIONS)
         present, tests = cells > 0, Tests.blank(len(design.comparisons), values.shape[1])
         for at, comparison in enumerate(design.comparisons):
-            if shortage := _shortage(design, comparison, present):
-                tests.withhold(at, shortage)
+            if reason := shortage(design, comparison, present):
+                tests.withhold(at, reason)
         if (tests.notes != "").all():
             return tests
         model, values = design.model(present), values[present]
@@ -94,34 +106,65 @@ class Limma:
         values = values[:, varying]
         support = cells[present] if support is None else support[present][:, varying]
         weights = self._weights(values, model, support)
-        blocks = None if design.blocks is None else design.blocks[present]
-        correlation = np.nan
-        if blocks is not None:
-            correlation = duplicate_correlation(values, model.matrix, blocks, weights)[0]
+        blocks = [codes[present] for codes in design.random]
+        fit = self._mixed if blocks and self.correlation == "each" else self._moderated
+        estimate, shifts, correlation = fit(
+            values, model, blocks, weights, None if bias is None else bias[present][:, varying]
+        )
+        for at, contrast in enumerate(model.contrasts):
+            if contrast is None:
+                tests.withhold(at, "confounded among the samples that have enough cells")
+            elif (tests.notes[at] == "").any():
+                tested = estimate(contrast)
+                tests.statistics[at, varying] = self._statistics(tested)
+                if shifts is not None:
+                    spurious = replace(tested, fit=replace(tested.fit, coefficients=shifts @ contrast))
+                    misled = np.flatnonzero(varying)[spurious.f_test()[0] > 1]
+                    tests.withhold(
+                        (at, misled), "too rare for the smallest samples, whose zeros mimic an effect"
+                    )
+        return replace(tests, correlation=correlation, weighted=weights is not None)
+
+    def _moderated(
+        self,
+        values: np.ndarray,
+        model: Model,
+        blocks: list[np.ndarray],
+        weights: np.ndarray | None,
+        bias: np.ndarray | None,
+    ) -> _Fitted:
+        if len(blocks) > 1:
+            raise InputError("A consensus correlation takes one block. Drop a random term, or correlation=.")
+        correlation = duplicate_correlation(values, model.matrix, blocks[0], weights)[0] if blocks else np.nan
         regress = partial(
             fit_linear,
             design=model.matrix,
             weights=weights,
-            blocks=blocks,
+            blocks=blocks[0] if blocks else None,
             correlation=correlation,
             absorbed=model.absorbed,
             exact=True,
         )
         fit = regress(values)
         prior = moderate(fit, trend=self.trend, robust=self.robust).prior
-        shifts = None if bias is None else regress(bias[present][:, varying]).coefficients
-        for at, contrast in enumerate(model.contrasts):
-            if contrast is None:
-                tests.withhold(at, "confounded among the samples that have enough cells")
-            elif (tests.notes[at] == "").any():
-                tests.statistics[at, varying] = self._statistics(ModeratedFit(fit.contrast(contrast), prior))
-                if shifts is not None:
-                    spurious = ModeratedFit(replace(fit, coefficients=shifts).contrast(contrast), prior)
-                    misled = np.flatnonzero(varying)[spurious.f_test()[0] > 1]
-                    tests.withhold(
-                        (at, misled), "too rare for the smallest samples, whose zeros mimic an effect"
-                    )
-        return replace(tests, correlation=correlation, weighted=weights is not None)
+        shifts = None if bias is None else np.nan_to_num(regress(bias).coefficients)
+        return lambda contrast: ModeratedFit(fit.contrast(contrast), prior), shifts, correlation
+
+    def _mixed(
+        self,
+        values: np.ndarray,
+        model: Model,
+        blocks: list[np.ndarray],
+        weights: np.ndarray | None,
+        bias: np.ndarray | None,
+    ) -> _Fitted:
+        fit, no_prior = (
+            fit_mixed(values, model.matrix, blocks, weights),
+            Prior(np.ones(values.shape[1]), np.zeros(values.shape[1])),
+        )
+        shifts = None if bias is None else (fit.estimator @ bias.T[..., None])[..., 0]
+        correlation = float(np.median(1 - fit.variances[:, -1] / fit.variances.sum(axis=1)))
+        return lambda contrast: ModeratedFit(fit.contrast(contrast), no_prior), shifts, correlation
 
     def _weights(self, values: np.ndarray, model: Model, cells: np.ndarray) -> np.ndarray | None:
         if self.weigh_by_cells is not None:
@@ -142,7 +185,8 @@ class Limma:
         return np.column_stack([np.full((len(effects), 3), np.nan), *moderated.f_test()])
 
 
-def _shortage(design: Design, comparison: Comparison, present: np.ndarray) -> str:
+def shortage(design: Design, comparison: Comparison, present: np.ndarray) -> str:
+    """Say which compared groups have too few replicates among the samples that are present, if any."""
     short = [name for name, mask in comparison.groups.items() if design.replicates(mask & present) < 2]
     where = f" in {', '.join(short)}" if any(short) else ""
     return f"fewer than 2 replicates with enough cells{where}" if short else ""

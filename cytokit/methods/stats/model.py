@@ -40,6 +40,16 @@ class Model:
         n_absorbed = 0 if self.absorbed is None else int(self.absorbed.max()) + 1
         return len(self.matrix) - self.matrix.shape[1] - n_absorbed
 
+    def spelt_out(self) -> "Model":
+        """Give the absorbed factor its columns, for a model that is not linear."""
+        if self.absorbed is None:
+            return self
+        levels = np.equal.outer(self.absorbed, np.arange(self.absorbed.max() + 1))
+        contrasts = [
+            None if one is None else np.pad(one, [(0, levels.shape[1]), (0, 0)]) for one in self.contrasts
+        ]
+        return Model(np.hstack([self.matrix, levels]), contrasts, None)
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cytokit._core.errors import InputError, listing
 from cytokit._vocabulary import columns
+from cytokit.methods.stats.expressions import compute
 from cytokit.methods.stats.formula import Factor
 
 
@@ -87,15 +88,7 @@ def evaluate(factor: Factor, samples: pd.DataFrame) -> np.ndarray:
     numbers = pd.DataFrame({name: as_numbers(samples[name]) for name in factor.columns})
     if not factor.computed:
         return numbers.to_numpy()
-
-    import formulaic
-
-    try:
-        with np.errstate(all="ignore"):
-            values = formulaic.model_matrix(f"0 + {{{factor.text}}}", numbers, context={}, na_action="ignore")
-    except formulaic.errors.FormulaicError as error:
-        raise InputError(f"Cannot compute {factor.text} in the design. {error}") from None
-    values = values.to_numpy(float)
+    values = compute(factor.text, {name: numbers[name].to_numpy() for name in factor.columns})
     if (bad := ~np.isfinite(values).all(axis=1)).any():
         raise InputError(
             f"{factor.text} is not a finite number for sample {listing(samples.index[bad])}. "

@@ -185,7 +185,7 @@ def changed(column, value, rows=("s1",)):
         ("~ log(age - 30) + condition", STIM, None, "not a finite number for sample 's0', 's1', 's2'"),
         ("~ patient + condition + (1 | patient)", STIM, None, "both a term"),
         ("~ condition + (1 | dose)", STIM, None, "'dose' has 24 levels for 24 samples"),
-        ("~ condition + (1 | patient) + (1 | batch)", STIM, None, "one block"),
+        ("~ condition + (condition | patient)", STIM, None, "random term is an intercept"),
         ("~ condition", STIM, changed("condition", None), "'condition' is empty for sample 's1'"),
         ("~ condition", STIM, changed("condition", " "), "'condition' is empty for sample 's1'"),
         ("~ condition", STIM, changed("condition", "Stim "), "'Stim ', 'stim'"),
