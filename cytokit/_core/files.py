@@ -30,6 +30,8 @@ _REMEDIES = {
     errno.EFBIG: "Name a disk that takes larger files.",
     errno.ENAMETOOLONG: "Name a shorter path.",
 }
+#: Windows says of a path of this length that it does not exist.
+_LONG_ON_WINDOWS = 248
 
 #: Inside `together`: each finished file's temporary name, and whether it may replace a file of the user's.
 _pending: ContextVar[dict[Path, tuple[Path, bool]] | None] = ContextVar("pending", default=None)
@@ -62,9 +64,13 @@ def together() -> Iterator[dict[Path, tuple[Path, bool]]]:
     token = _pending.set(pending := {})
     try:
         yield pending
-        digests = {path: file_digest(temporary) for path, (temporary, _) in pending.items()}
-        guarded = [path for path, (_, overwrite) in pending.items() if not overwrite]
-        require_replaceable(p for p in guarded if not p.is_file() or file_digest(p) != digests[p])
+        digests, guarded = {}, []
+        for path, (temporary, overwrite) in pending.items():
+            with explained(path):
+                digests[path] = file_digest(temporary)
+                is_same = path.is_file() and not overwrite and file_digest(path) == digests[path]
+            guarded += [] if overwrite or is_same else [path]
+        require_replaceable(guarded)
         swap({path: temporary for path, (temporary, _) in pending.items()})
         for path, digest in digests.items():
             _remember(path, digest)
@@ -157,6 +163,8 @@ def explained(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         remedy = _REMEDIES.get(error.errno or 0, "Check the path and the disk.")
+        if isinstance(error, FileNotFoundError) and len(str(error.filename)) >= _LONG_ON_WINDOWS:
+            remedy = "Name a shorter path, or turn on long paths in Windows."
         cause = os.strerror(error.errno) if error.errno else error
         raise WriteError(f"Cannot write {path}: {cause}. {remedy}") from error
 
@@ -216,8 +224,11 @@ def _proofs(path: Path) -> list[Path]:
 
 
 def _remember(path: Path, digest: str) -> None:
+    if path.parent.name.startswith(".partial-"):  # it will not stay there
+        return
     for proof in _proofs(path):
         with suppress(OSError):
             proof.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            proof.write_bytes(digest.encode())
+            with replacing(proof) as temporary:
+                temporary.write_bytes(digest.encode())
             return

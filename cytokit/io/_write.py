@@ -13,7 +13,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, layers, schema
 from cytokit._core.errors import InputError, listing, missing
-from cytokit._core.files import PathLike, together, write_csv, writing
+from cytokit._core.files import PathLike, explained, together, write_csv, writing
 from cytokit._core.log import logger, progress
 from cytokit._core.version import __version__
 from cytokit._formats.fcs.copies import Storage
@@ -81,8 +81,9 @@ def write_fcs(
     from 1, and -1 is a missing label.
     """
     path = Path(path).expanduser()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file, such as {path / '{sample}.fcs'}.")
+    with explained(path):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file, such as {path / '{sample}.fcs'}.")
     with together():
         key = write_events(adata, path, layer=layer, linear=linear, obs=obs, obsm=obsm, overwrite=overwrite)
         if len(key):
@@ -163,13 +164,16 @@ def _require_no_loss(targets: Iterable[Path], sources: list[FileRecord]) -> None
     read = {file.keywords for file in sources}
 
     def holds_data(target: Path) -> bool:
+        with explained(target):
+            if not target.is_file():
+                return False
         try:
             keywords = open_dataset(target).keywords
         except InputError:
             return False
         return RESULTS_KEYWORD not in keywords or json.dumps(keywords) in read
 
-    if originals := [target for target in targets if target.is_file() and holds_data(target)]:
+    if originals := [target for target in targets if holds_data(target)]:
         raise InputError(
             f"That would overwrite the original data in {listing(originals, 3)}. Name another folder, or "
             "pass overwrite=True."

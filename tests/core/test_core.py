@@ -15,7 +15,7 @@ import cytokit as ck
 from cytokit._core import adapter, storage
 from cytokit._core.files import replacing, write_csv
 from cytokit._core.parallel import available_cores, map_samples
-from cytokit.workflow._sample import SampleSummary
+from cytokit.methods.outcome.models.classifier import EstimatorRecipe
 from tests.planted import planted_cells
 
 PUBLIC = [
@@ -96,10 +96,10 @@ def test_stored_objects_come_back_equal_and_strangers_are_refused(tmp_path):
         {"a/b": pd.Categorical(["x", None]), "n": np.float32([0.1, np.nan]), "text": ["é", ""]}
     )
     uns = {("key", 1): [np.arange(100), None, float("inf")]}
-    storage.save(SampleSummary(table, table, uns, ["one"]), tmp_path / "saved")
+    storage.save(EstimatorRecipe("any", {"table": table, "uns": uns}), tmp_path / "saved")
     back = storage.load(tmp_path / "saved")
-    pd.testing.assert_frame_equal(back.obs, table)
-    np.testing.assert_equal(back.uns, uns)
+    pd.testing.assert_frame_equal(back.options["table"], table)
+    np.testing.assert_equal(back.options["uns"], uns)
 
     @dataclass
     class Stranger(storage.Storable):
