@@ -1,6 +1,7 @@
 """The few numbers per sample from which the checks across samples are made."""
 
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,20 @@ from cytokit.methods.qc.segments import by_channel
 #: ``qc_quantiles`` is an array, with a row for each row of ``qc_markers``. The others are tables.
 PARTS = ("qc_samples", "qc_filters", "qc_gates", "qc_markers", "qc_quantiles", "flowcut_samples")
 Summary: TypeAlias = Mapping[str, Any]
+
+#: What the events that each filter finds are called, in a sentence or a legend.
+FINDINGS = {
+    "missing": "missing values",
+    "margin": "off-scale events",
+    "bead": "beads",
+    "low_dna": "events without DNA",
+    "debris": "debris",
+    "doublet": "doublets",
+    "gaussian": "misshapen pulses",
+    "dead": "dead cells",
+    "flowcut": "events in unsteady flow",
+    "gate": "events outside your gates",
+}
 
 _MOST_CELLS = 100_000
 
@@ -59,6 +74,44 @@ def event_filters(adata: AnnData) -> pd.DataFrame:
     table = table.copy()
     table.insert(5, "percent_removed", 100 * table["n_removed"] / totals[table[schema.SAMPLE]].to_numpy())
     return table
+
+
+def uneven_removal(adata: AnnData, groups: Mapping[str, Sequence[str]]) -> str:
+    """Say which filters removed clearly more from one group of samples than from another; "" if none did."""
+    if (table := provenance.stored(adata, "qc_filters")) is None or table.empty:
+        return ""
+    table = event_filters(adata).astype({schema.SAMPLE: str, "filter": str})
+    shares = table.pivot(index=schema.SAMPLE, columns="filter", values="percent_removed").fillna(0)
+    parts = {name: shares[shares.index.isin(list(map(str, samples)))] for name, samples in groups.items()}
+    clauses = []
+    for name in (name for name in FINDINGS if name in shares):
+        pairs = [
+            (parts[more][name].mean(), parts[less][name].mean(), more, less)
+            for more, less in permutations(parts, 2)
+            if _is_clearly_more(parts[more][name].to_numpy(), parts[less][name].to_numpy())
+        ]
+        if pairs:
+            high, low, more, less = max(pairs, key=lambda pair: pair[0] - pair[1])
+            clauses.append(
+                f"{FINDINGS[name]}, {high:.1f}% of the events in {more} against {low:.1f}% in {less}"
+            )
+    if not clauses:
+        return ""
+    return (
+        f"Cleaning removed more from one group than from another: {'; '.join(clauses)}. If some kinds of "
+        "cell were lost more than others, that alone can make the groups differ."
+    )
+
+
+def _is_clearly_more(first: np.ndarray, second: np.ndarray) -> bool:
+    """Compare percentages: by 5 points, or by 2 and a factor of 2, and by 3 standard errors."""
+    if not len(first) or not len(second):
+        return False
+    gap = first.mean() - second.mean()
+    error = np.sqrt(sum(part.var(ddof=1) / len(part) for part in (first, second) if len(part) > 1))
+    is_large = gap >= 5 or (gap >= 2 and first.mean() >= 2 * second.mean())
+    is_apart = min(len(first), len(second)) >= 4 and first.min() > second.max()
+    return bool(is_large and (gap > 3 * error or is_apart))
 
 
 def sample_quantiles(

@@ -29,7 +29,12 @@ def test_a_shift_is_flagged_by_name_and_direction(cells):
     shift(cells, cells.obs["sample"] == "s3", "CD14/VIVID", -0.6)
     table = ck.get.sample_quality(cells)
     assert list(table.index[table["flagged"]]) == ["s3"]
-    assert table.loc["s3", "reason"] == "CD14/VIVID is dimmer than in the other samples."
+    reason, medians = (
+        table.loc["s3", "reason"],
+        cells.to_df()["CD14/VIVID"].groupby(cells.obs["sample"].array, observed=True).median(),
+    )
+    assert reason.startswith("CD14/VIVID is dimmer than in the other samples: the median of")
+    assert reason.endswith(f"is {medians['s3']:.2f}, against {medians.median():.2f}.")
     assert ck.get.marker_shifts(cells).loc["s3", "CD14/VIVID"] == -table.loc["s3", "worst_score"]
     flags, *_, shifts, _ = ck.pl.sample_quality(cells, max_samples=5).axes
     assert flags.get_yticklabels()[0].get_text() == "s3"
@@ -51,7 +56,7 @@ def test_few_cells_and_a_full_margin_are_flagged(cells):
     ck.pp.quality_control(cells)
     reasons = ck.get.sample_quality(cells)["reason"]
     assert reasons["s11"] == "Only 110 good cells; a typical sample has 500."
-    assert "20% of its events are off scale, chiefly in CD3" in reasons["s2"]
+    assert "20% of its events are off scale, chiefly in CD3; a typical sample has 0%" in reasons["s2"]
 
 
 def test_three_samples_are_too_few_to_compare():

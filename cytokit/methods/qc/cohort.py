@@ -31,15 +31,23 @@ def shifts(quantiles: np.ndarray, n_cells: np.ndarray, peers: np.ndarray) -> np.
     A score is the mean robust z-score of the quantiles. Those in a valley between two populations vary a lot
     from donor to donor, and so count for little beside a shift of the populations themselves.
     """
-    typical = _median(peers)
+    typical = median(peers)
     ranges = typical[:, -1] - typical[:, 0]
-    ranges = np.fmax(ranges, _median(ranges[:, None]) / 2)  # an unstained marker has next to no range
+    ranges = np.fmax(ranges, median(ranges[:, None]) / 2)  # an unstained marker has next to no range
     counting = np.gradient(typical, LEVELS, axis=1) ** 2 * LEVELS * (1 - LEVELS)
-    variance = (_MAD_TO_SD * _median(np.abs(peers - typical))) ** 2 + (_NEGLIGIBLE * ranges[:, None]) ** 2
+    variance = (_MAD_TO_SD * median(np.abs(peers - typical))) ** 2 + (_NEGLIGIBLE * ranges[:, None]) ** 2
     errors = np.sqrt(variance + counting / np.maximum(n_cells, 1)[:, None, None])
     z = (quantiles - typical) / np.maximum(errors, 1e-12)
     enough = np.count_nonzero(~np.isnan(peers[..., 0]), axis=0) >= FEWEST_SAMPLES
     return np.where(enough, np.copysign(np.abs(z).mean(axis=2), z.mean(axis=2)), np.nan)
+
+
+def typical(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Give each sample the median of those that it is compared with."""
+    medians = np.empty(len(values))
+    for rows, peers in peer_groups(groups):
+        medians[rows] = median(values[peers, None])
+    return medians
 
 
 def far_above(values: np.ndarray, groups: np.ndarray, threshold: float, margin: float) -> np.ndarray:
@@ -47,12 +55,12 @@ def far_above(values: np.ndarray, groups: np.ndarray, threshold: float, margin: 
     flagged = np.zeros(len(values), bool)
     for rows, peers in peer_groups(groups):
         if len(peers) >= FEWEST_SAMPLES:
-            usual = _median(values[peers, None])
-            sd = _MAD_TO_SD * _median(np.abs(values[peers, None] - usual))
+            usual = median(values[peers, None])
+            sd = _MAD_TO_SD * median(np.abs(values[peers, None] - usual))
             flagged[rows] = values[rows] > usual + np.maximum(threshold * sd, margin)
     return flagged
 
 
-def _median(values: np.ndarray) -> np.ndarray:
+def median(values: np.ndarray) -> np.ndarray:
     """Take the median over the first axis, skipping NaN without numpy's warning for a slice of only NaN."""
     return pd.DataFrame(values.reshape(len(values), -1)).median().to_numpy().reshape(values.shape[1:])

@@ -3,6 +3,9 @@
 Dyes are read on an arcsinh scale, on which a step of 1 is nearly a factor of 3.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from cytokit.methods.qc.landmarks import (
@@ -14,6 +17,7 @@ from cytokit.methods.qc.landmarks import (
     bounded,
     box,
     log_size,
+    peak_shifts,
     sample_quantile,
 )
 
@@ -22,8 +26,12 @@ _DIMMEST, _LIVE_RANGE = 0.05, 1.6
 #: A peak of dead cells is at least this far above the live ones; dead cells that make no peak, further.
 _APART, _FAR_APART = 1.7, 2.5
 #: Live cells may be brighter by this power of their scatter, and by this much at most.
-_GROWTH, _BRIGHTEST_LIVE = 3, 3.5
-_BIN, _MOST_DRIFT = 0.15, 1.0
+_GROWTH, _BRIGHTEST_LIVE = 3, 3.0
+#: A population begins this far, in log scatter, before it makes a peak beside its neighbour.
+_REACH = 0.25
+#: Cells are large from this sum of log forward and side scatter above the usual.
+_LARGE = 0.5
+_BIN, _BANDWIDTH, _MOST_DRIFT = 0.15, 0.12, 1.0
 
 
 def dim_events(dye: np.ndarray, cofactor: float) -> np.ndarray:
@@ -31,7 +39,7 @@ def dim_events(dye: np.ndarray, cofactor: float) -> np.ndarray:
     if len(dye) < FEWEST_EVENTS:
         return np.ones(len(dye), bool)
     level = np.arcsinh(dye / cofactor)
-    found = _dead_peak(level, np.median(level[level < np.quantile(level, _DIMMEST) + _LIVE_RANGE]))
+    found = _dead_peak(level, np.median(level[level < np.quantile(level, _DIMMEST) + _LIVE_RANGE]), level[:0])
     return level < (found[0] if found else np.inf)
 
 
@@ -43,93 +51,120 @@ def separation(dye: np.ndarray, cofactor: float) -> float:
 def learn_dead(
     dye: np.ndarray,
     cofactor: float,
-    scatter: tuple[np.ndarray, np.ndarray] | None,
+    scatter: Sequence[np.ndarray],
     debris: np.ndarray,
     samples: np.ndarray,
     n_samples: int,
-) -> Cut:
-    """Outline the live cells on side scatter and the dye, or on the dye alone without ``scatter``.
+) -> tuple[Cut, int]:
+    """Outline the live cells on the dye and on side or forward ``scatter``, and say which of the two.
 
     The cut lies at the foot of the dead cells' peak. It rises over large, granular cells, which take up more
-    dye and glow by themselves while they are alive. Most dead cells may have gone with the debris, so
-    their peak is also sought with the dye of the ``debris`` put back.
+    dye and glow by themselves while they are alive. Most dead cells may have gone with the debris, so their
+    peak is also sought with the dye of the ``debris`` put back.
     """
     if len(dye) < FEWEST_EVENTS:
-        return TOO_FEW
+        return TOO_FEW, 0
     level = np.arcsinh(dye / cofactor)
     is_dim = level < sample_quantile(level, samples, n_samples, _DIMMEST)[samples] + _LIVE_RANGE
     own = sample_quantile(level[is_dim], samples[is_dim], n_samples, 0.5)
     live = float(np.median(own))
     # A sample whose dimmest cells are as bright as dead ones is a killed control, and is not followed.
     shifts = bounded(own - live, _MOST_DRIFT) * np.exp(-(((own - live) / _FAR_APART) ** 6))
-    level = level - shifts[samples]
+    level, drift = level - shifts[samples], along(1, shifts)
 
-    knots, tops, is_plain = np.zeros(1), np.array([-np.inf]), np.ones(len(level), bool)
-    if scatter is not None:
-        forward, side = map(log_size, scatter)
-        knots, tops = _bright_live_cells(level, live, is_dim, forward, side, samples, n_samples)
-        is_plain = np.interp(side, knots, tops) < live + _APART - 0.5
-    if is_plain.sum() < FEWEST_EVENTS:
-        is_plain[:] = True
-    plain = level[is_plain]
-    if found := _dead_peak(plain, live) or _dead_peak(np.r_[plain, np.arcsinh(debris / cofactor)], live):
-        flat, dead = found
-        berth, note = np.clip((dead - tops) / 2, 0.5, 0.9), "the bright peak of the dye"
+    sizes = [_Size.of(values, is_dim, samples, n_samples) for values in scatter]
+    growth = sum((size.offsets for size in sizes), np.zeros(len(level)))
+    # Cells do not grow as they die, so a bright peak of large ones is no peak of dead ones.
+    is_small = sizes[-1].offsets < 0.2 if sizes else np.ones(len(level), bool)
+    small, large = level[is_small], level[~is_small]
+    found = _dead_peak(small, live, large)
+    if found := found or _dead_peak(np.r_[small, np.arcsinh(debris / cofactor)], live, large):
+        (flat, dead), note = found, "the bright peak of the dye"
     else:
         spread = np.quantile(level[is_dim], 0.84) - np.median(level[is_dim])
-        flat, berth, note = live + max(_FAR_APART, 5 * spread), 1.2, "far more dye than live cells have"
-    limits, drift = cofactor * np.sinh(np.maximum(flat, tops + berth)), along(1, shifts)
-    if np.ptp(limits) == 0:
-        return Cut(note, box(y=(-np.inf, limits[0])), drift)
-    bends = np.r_[False, np.diff(limits) != 0] | np.r_[np.diff(limits) != 0, False]
-    edge = [
-        (-np.inf, limits[0]),
-        *zip(np.exp(knots[bends]), limits[bends], strict=True),
-        (np.inf, limits[-1]),
+        flat, dead = live + max(_FAR_APART, 5 * spread), np.inf
+        note = "far more dye than live cells have"
+    lines = []
+    for size in sizes:
+        knots, tops = _bright_live_cells(level, live, dead, size.offsets, growth)
+        lines.append((knots, np.maximum(flat, tops + np.clip((dead - tops) / 2.5, 0.5, 1.2))))
+    if all(np.ptp(limits) == 0 for _, limits in lines):
+        top = max([flat, *(limits[0] for _, limits in lines)])
+        return Cut(note, box(y=(-np.inf, cofactor * np.sinh(top))), drift), 0
+
+    # The better plot spares more of the bright cells that are large, and fewer of those that are not.
+    worth = np.where(level > flat, np.sign(growth - _LARGE), 0)
+    scores = [
+        worth[level < np.interp(size.offsets, *line)].sum() for size, line in zip(sizes, lines, strict=True)
     ]
-    corners = np.array([*edge, (np.inf, -np.inf), (-np.inf, -np.inf)])
-    return Cut(f"{note}, with room for granular live cells", corners, drift)
+    best = int(np.argmax(scores))
+    corners = _below(np.exp(sizes[best].usual + lines[best][0]), cofactor * np.sinh(lines[best][1]))
+    return Cut(f"{note}, with room for large live cells", corners, drift * along(0, sizes[best].shifts)), best
 
 
-def _dead_peak(level: np.ndarray, live: float) -> tuple[float, float] | None:
-    """Find the foot and the top of the first peak that is well above the live cells."""
-    profile = Profile(level, 0.12, 0.7)
+class _Size(NamedTuple):
+    """A log scatter signal: that of the commonest dim cells, each sample's shift, and each event's offset."""
+
+    usual: float
+    shifts: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, scatter: np.ndarray, is_dim: np.ndarray, samples: np.ndarray, n_samples: int) -> Self:
+        size = log_size(scatter)
+        usual = float(np.median(size[is_dim]))
+        shifts = bounded(peak_shifts(size[is_dim], samples[is_dim], n_samples, usual, 0.2), 0.3)
+        return cls(usual, shifts, size - usual - shifts[samples])
+
+
+def _below(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Outline all that lies below a line, by its bends."""
+    bends = np.r_[False, np.diff(y) != 0] | np.r_[np.diff(y) != 0, False]
+    edge = [(-np.inf, y[0]), *zip(x[bends], y[bends], strict=True), (np.inf, y[-1])]
+    return np.array([*edge, (np.inf, -np.inf), (-np.inf, -np.inf)])
+
+
+def _dead_peak(level: np.ndarray, live: float, large: np.ndarray) -> tuple[float, float] | None:
+    """Find the foot and top of the first peak well above the live cells that is not of ``large`` ones."""
+    if len(level) < FEWEST_EVENTS:
+        return None
+    profile = Profile(level, _BANDWIDTH, 0.7)
     for top in profile.tops:
         if (valley := profile.valley_below(top)) is None:
             continue
+        place = profile.grid[top]
         # The shallower the valley, the further off the peak must be.
         fill = np.interp(np.mean(valley), profile.grid, profile.counts) / profile.counts[top]
-        if profile.grid[top] > live + _APART + fill / 2:
+        n_small, n_large = (np.count_nonzero(np.abs(part - place) < 0.3) for part in (level, large))
+        if place > live + _APART + fill / 2 and 4 * n_small > n_large:
             # Dying cells fill the valley, and are kept. An empty one is cut near its middle.
-            return max(min(valley[1], np.mean(valley) + 0.7), live + 1), profile.grid[top]
+            return max(min(valley[1], np.mean(valley) + 0.7), live + 1), place
     return None
 
 
 def _bright_live_cells(
-    level: np.ndarray,
-    live: float,
-    is_dim: np.ndarray,
-    forward: np.ndarray,
-    side: np.ndarray,
-    samples: np.ndarray,
-    n_samples: int,
+    level: np.ndarray, live: float, dead: float, offsets: np.ndarray, growth: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give, at steps of log side scatter, the level that nine in ten live cells stay below.
+    """Give steps of log scatter, and at each the 90th percentile of its brightest live population.
 
-    The dimmest cells at each step are taken to be alive, unless they are too bright for their size. They are
-    sought in each sample, since the glow of one kind of cell differs between donors.
+    A peak of the dye is alive if the cells' ``growth`` in both scatters accounts for it, and it is clearly
+    dimmer than the ``dead`` or is a population with no dimmer cells of its size.
     """
-    usual_forward, usual_side = np.median(forward[is_dim]), np.median(side[is_dim])
-    steps = np.floor((side - usual_side) / _BIN).clip(-1, 30).astype(int)
+    steps = np.floor(offsets / _BIN).clip(-1, 30).astype(int)
     tops = np.full(steps.max() + 2, live)
+    n_bright = np.bincount(steps[level > dead - 0.8] + 1, minlength=len(tops))
     for step in range(len(tops) - 1):
         if len(rows := np.flatnonzero(steps == step)) < 30:
             continue
-        floors = sample_quantile(level[rows], samples[rows], n_samples, _DIMMEST)
-        rows = rows[level[rows] < floors[samples[rows]] + _LIVE_RANGE]
-        larger = np.median(forward[rows]) - usual_forward + np.median(side[rows]) - usual_side
-        allowed = live + 0.5 + np.clip(_GROWTH * larger, 0, _BRIGHTEST_LIVE)
-        if np.median(level[rows]) < allowed:
-            tops[step + 1] = min(np.quantile(level[rows], 0.9), allowed + 0.5)
-    # A population begins two steps before it outnumbers its dimmer neighbour.
-    return usual_side + _BIN * (np.arange(len(tops)) - 2.5), np.maximum.accumulate(tops)
+        profile = Profile(level[rows], _BANDWIDTH, 0.8)
+        for top in profile.tops:
+            place = profile.grid[top]
+            near = rows[np.abs(level[rows] - place) < 0.4]
+            if len(near) < max(15, 0.03 * len(rows)):
+                continue
+            allowed = live + 0.5 + np.clip(_GROWTH * np.median(growth[near]), 0, _BRIGHTEST_LIVE)
+            # The largest dead cells may have no live ones beside them either, but they only thin out.
+            is_alone = (level[rows] < place - 1).mean() < 0.1 and n_bright[step + 1] >= n_bright[step]
+            if place < allowed and (place < dead - 0.8 or is_alone):
+                tops[step + 1] = place + 1.28 * min(profile.flank(top, 1), 0.6)
+    return _BIN * (np.arange(len(tops)) - 0.5) - _REACH, np.maximum.accumulate(tops)

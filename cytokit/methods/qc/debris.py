@@ -1,5 +1,6 @@
 """Where debris ends and the smallest cells begin, and what lies beyond the top of forward scatter."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,20 +14,21 @@ from cytokit.methods.qc.landmarks import (
     along,
     bounded,
     box,
-    climb,
     log_size,
+    peak_shifts,
     robust_sd,
     thinned,
 )
 
 #: The sizes of one kind of cell have a log SD of 0.1 to 0.2. Those of debris range far more widely.
-_COMPACT = 0.3
+_NARROW, _COMPACT = 0.22, 0.3
 #: Lymphocytes scatter at least this share of the light that granulocytes do.
 _SMALLEST_UNSTAINED = 0.4
 _MOSTLY = 0.7
 #: In cofactors, which is 7.5 SDs of the negative cells.
 _NOISE = 3
 _BANDWIDTH, _MOST_DRIFT = 0.035, 0.35
+_NO_CELLS = Cut("no population of cells stands apart in forward scatter")
 
 
 class _Peak(NamedTuple):
@@ -37,55 +39,66 @@ class _Peak(NamedTuple):
     valley: tuple[float, float] | None
 
 
-def stained_events(stains: np.ndarray) -> np.ndarray:
-    """Mark the events that carry a marker: far above its noise, and not far below its bright cells."""
-    stained = np.zeros(len(stains), bool)
-    for values in np.ascontiguousarray(stains.T):
+def bright_events(stains: np.ndarray) -> np.ndarray:
+    """Mark, as markers x events, the values that are far above the noise and not far below the brightest."""
+    bright = np.zeros(stains.shape[::-1], bool)
+    for marks, values in zip(bright, np.ascontiguousarray(stains.T), strict=True):
         if len(positive := thinned(values[values > _NOISE], 10_000)):
-            stained |= values > max(_NOISE, 0.2 * np.quantile(positive, 0.75))
-    return stained
+            np.greater(values, max(_NOISE, 0.2 * np.quantile(positive, 0.75)), out=marks)
+    return bright
 
 
 def learn_debris(
     forward: np.ndarray,
     side: np.ndarray,
-    stained: np.ndarray,
+    bright: np.ndarray,
     dim: np.ndarray,
     samples: np.ndarray,
     n_samples: int,
 ) -> Cut:
-    """Cut below the smallest population of cells, if what lies there is not stained as cells are.
+    """Cut below the smallest population of cells.
 
-    Dead cells shrink and fill the gap above the debris, so the events that are ``dim`` in the viability dye
-    are asked first.
+    Debris binds antibodies too, so cells are known first by their narrow range of sizes. Dead cells shrink
+    and fill the gap above the debris, so only events that are ``dim`` in the viability dye are asked.
     """
     if len(forward) < FEWEST_EVENTS:
         return TOO_FEW
-    size, grain = log_size(forward), log_size(side)
+    size, grain, stained = log_size(forward), log_size(side), bright.any(axis=0)
     # Where hardly a stained event is dim, the dye has told cells from debris and not dead from live.
-    if (
-        dim.sum() >= FEWEST_EVENTS
-        and (stained & dim).sum() >= 0.1 * stained.sum()
-        and stained[dim].mean() > 0.05
-    ):
-        size, grain, stained, samples = size[dim], grain[dim], stained[dim], samples[dim]
-    if (cells := _smallest_cells(size, grain, stained)) is None or cells.sd > 1.5 * _COMPACT:
-        return Cut("no population of cells stands out in forward scatter")
+    if (stained & dim).sum() >= max(FEWEST_EVENTS, 0.1 * stained.sum(), 0.05 * dim.sum()):
+        dim = dim | (grain > np.median(grain[dim & stained]) + 1)  # granulocytes glow while alive
+        size, grain, stained, bright, samples = (
+            size[dim],
+            grain[dim],
+            stained[dim],
+            bright[:, dim],
+            samples[dim],
+        )
+    if (cells := _smallest_cells(size, grain, stained)) is None:
+        return _NO_CELLS
+    # Lymphocytes beside many granulocytes may show only among the events with little side scatter.
+    is_smooth = grain < np.median(grain[np.abs(size - cells.place) < cells.sd]) - 0.7
+    beside = [peak for peak in _hidden_cells(size, is_smooth[None], cells) if peak.place > cells.place - 0.7]
+    cells = min(
+        [cells, *beside, *_hidden_cells(size, bright, cells)], key=lambda peak: peak.place - 3.5 * peak.sd
+    )
 
-    if cells.valley:
-        cut = np.clip(np.mean(cells.valley), cells.place - 4.5 * cells.sd, cells.place - 2 * cells.sd)
+    is_apart = cells.valley is not None and cells.sd < 1.5 * _COMPACT
+    if cells.valley and is_apart:
+        cut = np.clip(np.mean(cells.valley), cells.place - 4.5 * cells.sd, cells.place - 3 * cells.sd)
     else:
-        cut = cells.place - 3.5 * cells.sd
-    small, near = size < cut, np.abs(size - cells.place) < cells.sd
-    # Without a valley, only the stains can tell debris from the small end of the cells.
-    most_stained = _MOSTLY if cells.valley else _MOSTLY * stained[near].mean()
-    if small.sum() < 5 or stained[small].mean() >= most_stained:
+        cut = cells.place - (3.5 if cells.sd < _NARROW else 2.5) * cells.sd
+    small, usual = size < cut, stained[np.abs(size - cells.place) < cells.sd].mean()
+    is_unstained = usual > 0.5 and stained[small].sum() < 0.5 * usual * small.sum()
+    # Without a valley, a thin tail or that of a broad population is cells, unless it lacks their stains.
+    is_shoulder = cells.sd < _NARROW and small.mean() > 0.02
+    if small.sum() < 5 or not (is_apart or is_unstained or is_shoulder):
         return Cut("the smallest events look like cells")
-    places = climb(size, samples, np.full(n_samples, cells.place), cells.sd)
+    shifts = peak_shifts(size[~small], samples[~small], n_samples, cells.place, 0.7 * cells.sd)
     return Cut(
         "forward scatter below that of the smallest cells",
         box(x=(np.exp(cut), np.inf)),
-        along(0, bounded(places - cells.place, _MOST_DRIFT)),
+        along(0, bounded(shifts, _MOST_DRIFT)),
     )
 
 
@@ -118,43 +131,41 @@ def is_population(pile: np.ndarray, forward: np.ndarray, side: np.ndarray | None
 
 
 def _smallest_cells(size: np.ndarray, grain: np.ndarray, stained: np.ndarray) -> _Peak | None:
-    """Walk down the peaks of size, and give the last that is stained, or shaped and placed like cells."""
-    profile, threshold = Profile(size, _BANDWIDTH, 0.8), np.quantile(size, 0.005)
+    """Walk down the peaks of size, and give the last that is shaped, and stained or placed, like cells."""
+    profile, threshold = Profile(size, _BANDWIDTH, 0.8, 3.5), np.quantile(size, 0.005)
     found, above = None, None
     for top in reversed(profile.tops):
         place, lower, upper = profile.grid[top], profile.flank(top, -1), profile.flank(top, 1)
         near = np.abs(size - place) < 2 * _BANDWIDTH
-        if not near.any():
+        # Values at or below zero pile up on the lowest size.
+        if not near.any() or (found and place < size.min() + _BANDWIDTH):
             continue
-        own_grain = np.median(grain[near])
-        # Debris grows denser all the way down to the instrument's threshold.
-        is_cut_off = place - threshold < upper and profile.counts[top] > 0.05 * profile.counts.max()
-        is_compact = min(lower, upper) < _COMPACT and not is_cut_off
-        if above is None or stained[near].mean() > _MOSTLY:
-            is_cells = True
-        else:
+        own_grain, is_cells = np.median(grain[near]), True
+        if above:
             ratio, is_rest_rare = np.exp(place - above[0]), (size > (place + above[0]) / 2).mean() < 0.1
-            is_granular = own_grain > above[1]
-            is_cells = ratio > 0.55 or (
-                is_compact and (ratio > _SMALLEST_UNSTAINED or is_granular or is_rest_rare)
-            )
+            # Debris grows denser all the way down to the instrument's threshold.
+            is_whole = place - threshold > upper or profile.counts[top] < 0.05 * profile.counts.max()
+            is_placed = ratio > _SMALLEST_UNSTAINED or own_grain > above[1] or is_rest_rare
+            is_likely = stained[near].mean() > _MOSTLY or (is_whole and is_placed)
+            is_cells = ratio > 0.62 or (is_likely and (lower + upper) / 2 < _COMPACT)
         if is_cells:
-            found = _Peak(place, min(lower, 1.5 * upper), profile.valley_below(top))
+            found = _Peak(place, min(lower, 1.5 * max(upper, 0.1)), profile.valley_below(top))
             # A few clumps or counting beads are no measure of the size of cells.
             if (np.abs(size - place) < 2 * found.sd).mean() > 0.03:
                 above = place, own_grain
-    return _hidden_cells(size, stained, found) or found if found else None
+    return found
 
 
-def _hidden_cells(size: np.ndarray, stained: np.ndarray, known: _Peak) -> _Peak | None:
-    """Find small stained cells that make no peak of their own amid the debris."""
-    if stained.sum() < FEWEST_EVENTS:
-        return None
-    profile, threshold = Profile(size[stained], _BANDWIDTH, 0.4), np.quantile(size, 0.005)
-    for top in profile.tops:
-        place, sd = profile.grid[top], max(profile.flank(top, -1), profile.flank(top, 1))
-        near = np.abs(size - place) < sd
-        is_apart = threshold + sd < place < known.place - 2 * known.sd
-        if is_apart and sd < 0.2 and (near & stained).sum() > max(20, 0.3 * near.sum()):
-            return _Peak(place, sd, (place - 4 * sd,) * 2)
-    return None
+def _hidden_cells(size: np.ndarray, bright: np.ndarray, known: _Peak) -> Iterator[_Peak]:
+    """Find small cells that make no peak amid the debris, but do among the events with some mark."""
+    threshold, is_small = np.quantile(size, 0.005), size < known.place - known.sd
+    for marks in bright:
+        if np.count_nonzero(marks & is_small) < 20:
+            continue
+        profile = Profile(size[marks], _BANDWIDTH, 0.4, 3.5)
+        for top in profile.tops:
+            place, sd = profile.grid[top], max(profile.flank(top, -1), profile.flank(top, 1))
+            if sd < _NARROW and threshold + sd < place < known.place - known.sd:
+                near = np.abs(size - place) < sd
+                if np.count_nonzero(near & marks) > max(20, 0.001 * len(size), 0.15 * near.sum()):
+                    yield _Peak(place, profile.flank(top, -1), known.valley and (place - 4 * sd,) * 2)

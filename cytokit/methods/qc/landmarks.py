@@ -39,9 +39,9 @@ def along(axis: int, log_factors: np.ndarray) -> np.ndarray:
 
 
 class Profile:
-    """A smooth histogram, with the peaks whose valleys fall below ``depth`` of them and beyond chance."""
+    """A smooth histogram, with the peaks whose valleys fall below ``depth`` of them, by ``sds`` of chance."""
 
-    def __init__(self, values: np.ndarray, bandwidth: float, depth: float) -> None:
+    def __init__(self, values: np.ndarray, bandwidth: float, depth: float, sds: float = 2.5) -> None:
         low, high = np.quantile(values, [0.0005, 0.9995]) + np.array([-4, 4]) * bandwidth
         self.grid, heights = density(values, bandwidth=bandwidth, limits=(low, high))
         #: On this scale, the variance of a height is about its value.
@@ -50,7 +50,7 @@ class Profile:
         while len(tops) > 1:
             lower = np.minimum(self.counts[tops[:-1]], self.counts[tops[1:]])
             floor = self.counts[valleys(self.counts, tops)]
-            unclear = np.flatnonzero((floor > depth * lower) | (lower - floor < 2.5 * np.sqrt(lower + floor)))
+            unclear = np.flatnonzero((floor > depth * lower) | (lower - floor < sds * np.sqrt(lower + floor)))
             if len(unclear) == 0:
                 break
             pair = unclear[lower[unclear].argmin()]
@@ -58,9 +58,11 @@ class Profile:
         self.tops: list[int] = tops.tolist()
 
     def flank(self, top: int, direction: int) -> float:
-        """Measure a peak's SD on its lower (-1) or upper (1) side, from where it falls to half its height."""
+        """Measure a peak's SD below (-1) or above (1) it, by where it has halved or meets the next."""
         fallen = np.flatnonzero(self.counts[top::direction] < self.counts[top] / 2)
         steps = fallen[0] if len(fallen) else len(self.grid)
+        if beyond := [direction * (other - top) for other in self.tops if direction * (other - top) > 0]:
+            steps = min(steps, self.counts[top::direction][: min(beyond)].argmin())
         return float(steps * (self.grid[1] - self.grid[0]) / _HALF_WIDTH_IN_SDS)
 
     def valley_below(self, top: int) -> tuple[float, float] | None:
@@ -75,15 +77,28 @@ class Profile:
         return None
 
 
-def climb(values: np.ndarray, samples: np.ndarray, starts: np.ndarray, width: float) -> np.ndarray:
+def climb(
+    values: np.ndarray, samples: np.ndarray, starts: np.ndarray, width: float, n_steps: int = 8
+) -> np.ndarray:
     """Walk from each sample's start to its nearest peak. A sample with few events there hardly moves."""
     places = starts.astype(float)
-    for _ in range(8):
+    for _ in range(n_steps):
         offsets = values - places[samples]
         weights = np.exp(-0.5 * (offsets / width) ** 2)
         totals = np.bincount(samples, weights, len(places))
         places += np.bincount(samples, weights * offsets, len(places)) / (totals + 1)
     return starts + (places - starts) * totals / (totals + _HALF_TRUST)
+
+
+def peak_shifts(
+    values: np.ndarray, samples: np.ndarray, n_samples: int, start: float, width: float
+) -> np.ndarray:
+    """Measure how far each sample's peak lies from that of the whole study, which is near ``start``."""
+    (pooled,) = climb(values, np.zeros_like(samples), np.array([start]), width)
+    # What was only a shoulder leads up to its neighbour, and then that peak is followed.
+    if abs(pooled - start) > width / 2:
+        (pooled,) = climb(values, np.zeros_like(samples), np.array([pooled]), width, 40)
+    return climb(values, samples, np.full(n_samples, pooled), width) - pooled
 
 
 def sample_quantile(values: np.ndarray, samples: np.ndarray, n_samples: int, q: float) -> np.ndarray:

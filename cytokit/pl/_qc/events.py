@@ -16,8 +16,8 @@ from cytokit._core import adapter, provenance, schema
 from cytokit._core.adapter import Markers
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._study import quality as summary
+from cytokit._study.quality import FINDINGS
 from cytokit.get._qc import flowcut as flowcut_tables
-from cytokit.get._qc.samples import FINDINGS
 from cytokit.methods.blocks.density import density
 from cytokit.methods.qc import clock, segments
 from cytokit.methods.qc.flowcut import LOW_DENSITY, REASONS

@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter
 
 from cytokit._core import schema
 from cytokit._core.errors import require_count
-from cytokit._study.quality import quality_summary
+from cytokit._study.quality import FINDINGS, quality_summary
 from cytokit.get._qc import samples
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
@@ -37,7 +37,7 @@ def sample_quality(
     *,
     groupby: str | Sequence[str] | None = None,
     threshold: float = 3,
-    min_cells: int = 100,
+    min_cells: int = 200,
     order: Sequence[str] | None = None,
     max_samples: int = 40,
     palette: Mapping[str, Any] | None = None,
@@ -119,10 +119,10 @@ def _draw_removals(
             index=schema.SAMPLE, columns="filter", values="n_removed"
         )
         shares = 100 * counts.reindex(table.index).fillna(0).div(table["n_events"], axis=0)
-    shares = shares[[name for name in samples.FINDINGS if name in shares and shares[name].any()]]
+    shares = shares[[name for name in FINDINGS if name in shares and shares[name].any()]]
     starts = shares.cumsum(axis=1) - shares
     for name in shares:
-        _draw_bars(ax, starts[name], shares[name], color=colours[name], label=samples.FINDINGS[name])
+        _draw_bars(ax, starts[name], shares[name], color=colours[name], label=FINDINGS[name])
     ax.set_xlim(0, max(5, 1.05 * table["percent_removed"].max()))
     _style.title(ax, "Removed (%)")
     if shares.size:

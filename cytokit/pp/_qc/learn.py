@@ -143,9 +143,9 @@ class _Learner:
         for column in self.channels.viability:
             dye = self.probe[column].values[rows]
             dim[np.isfinite(dye)] = dead.dim_events(dye[np.isfinite(dye)], self._noise(column))
-        stained = debris.stained_events(self.probe.stains)[rows]
+        bright = debris.bright_events(self.probe.stains)[:, rows]
         sizes, samples = (forward.values[rows], side.values[rows]), self.probe.samples[rows]
-        yield _Plot(forward, side, debris.learn_debris(*sizes, stained, dim, samples, self.n_samples))
+        yield _Plot(forward, side, debris.learn_debris(*sizes, bright, dim, samples, self.n_samples))
 
     def doublet(self) -> Iterator[_Plot]:
         channels, cutoff = self.channels, self.cutoffs.get("doublet")
@@ -182,16 +182,16 @@ class _Learner:
     def dead(self) -> Iterator[_Plot]:
         (column,) = self.channels.viability
         dye = self.probe[column]
-        across = self._scatter()[1] if self.channels.forward else self._beside(dye)
+        scatter = self._scatter()[::-1] if self.channels.forward else ()
+        across = scatter or (self._beside(dye),)
         if (limit := self.cutoffs.get("dead")) is not None:
             top = limit if self.channels.is_mass else dye.linear(np.array(limit))
-            yield _Plot(across, dye, Cut(f"dye above {limit:,.4g}", box(y=(-np.inf, top))))
+            yield _Plot(across[0], dye, Cut(f"dye above {limit:,.4g}", box(y=(-np.inf, top))))
             return
-        values, *scatter, samples = self._fit(dye, *(self._scatter() if self.channels.forward else ()))
-        sizes = (scatter[0], scatter[1]) if scatter else None
+        values, *sizes, samples = self._fit(dye, *scatter)
         small = dye.values[self.removed.get("debris", False) & np.isfinite(dye.values)]
-        cut = dead.learn_dead(values, self._noise(column), sizes, small, samples, self.n_samples)
-        yield _Plot(across, dye, cut)
+        cut, best = dead.learn_dead(values, self._noise(column), sizes, small, samples, self.n_samples)
+        yield _Plot(across[best], dye, cut)
 
     def _scatter(self) -> tuple[Measure, Measure]:
         """Give forward and side scatter, or forward twice."""
