@@ -50,8 +50,12 @@ def recall(warnings: Iterable[str]) -> None:
 
 
 def _note(record: logging.LogRecord) -> bool:
-    recall([record.getMessage()] if record.levelno >= logging.WARNING else [])
-    return True
+    """Gather a warning, and show it only the first time."""
+    if record.levelno < logging.WARNING or (found := _warnings.get()) is None:
+        return True
+    is_new = (message := record.getMessage()) not in found
+    found += [message] * is_new
+    return is_new
 
 
 logger.addFilter(_note)

@@ -23,4 +23,6 @@ def read_model(path: PathLike) -> Any:
     """
     if not (path := Path(path).expanduser()).is_file():
         raise InputError(f"There is no file {path}.")
-    return load(path, "cytokit.tl", "cytokit._study.unmixing", *(f"cytokit.methods.{task}" for task in methods.TASKS))
+    return load(
+        path, "cytokit.tl", "cytokit._study.unmixing", *(f"cytokit.methods.{task}" for task in methods.TASKS)
+    )

@@ -5,12 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cytokit.workflow._clean import clean_files
+    from cytokit.workflow._report.page import report
     from cytokit.workflow._results import Run, open_run
     from cytokit.workflow._run import run
 
-__all__ = ["Run", "clean_files", "open_run", "run"]
+__all__ = ["Run", "clean_files", "open_run", "report", "run"]
 
-_HOMES = {"Run": "_results", "clean_files": "_clean", "open_run": "_results", "run": "_run"}
+_HOMES = {
+    "Run": "_results",
+    "clean_files": "_clean",
+    "open_run": "_results",
+    "report": "_report.page",
+    "run": "_run",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -23,7 +23,7 @@ from cytokit._study.preparation import Preparation, choose_preparation
 from cytokit._study.sheet import Study
 from cytokit.io._file_names import file_stems
 from cytokit.workflow._folder import require_empty
-from cytokit.workflow._sample import clean_cells, quality_options
+from cytokit.workflow._sample import clean_cells, for_sample, quality_options
 from cytokit.workflow._samples import choose_workers, unusable_samples
 
 #: To slice, anndata changes one of pandas' global options and puts it back, which threads would muddle.
@@ -68,14 +68,14 @@ def clean_files(
     if not overwrite:
         require_empty(folder)
     plan = plan_study(sheet, panel=panel, exclude=exclude, match_by=match_by, join=join, skip_unreadable=True)
-    preparation = choose_preparation(plan.probe(), spillover=spillover, cofactor=cofactor)
+    preparation = choose_preparation(probe := plan.probe(), spillover=spillover, cofactor=cofactor)
     targets = {sample: folder / f"{stem}.fcs" for sample, stem in file_stems(plan.n_events).items()}
     there = [target for target in targets.values() if target.exists()]
     if own := [target for target in there if any(target.samefile(file.path) for file in plan.files)]:
         raise InputError(f"That would overwrite the study's own {listing(own, 3)}. Name another folder.")
     with staging_in(folder, overwrite=overwrite) as staging:
         results = map_samples(
-            partial(_clean, preparation, quality_options(quality_control)),
+            partial(_clean, preparation, quality_options(quality_control, probe)),
             {sample: (plan.select(sample), staging / target.name) for sample, target in targets.items()},
             size=lambda job: sum(job[0].n_events.values()),
             title="Cleaning",
@@ -104,7 +104,7 @@ def _clean(
     plan, target = job
     try:
         with layers.sharing_x():
-            cells = clean_cells(plan, preparation, options)
+            cells = clean_cells(plan, preparation, for_sample(options, sample))
     except InputError as error:
         return f"{plan.files[0].path}: {error}"
     with _SLICING:

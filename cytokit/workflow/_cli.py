@@ -88,6 +88,11 @@ def _parser() -> argparse.ArgumentParser:
     for add in run.add_argument, qc.add_argument:
         add("--out", required=True, metavar="DIR", help="the folder for the results")
         add("--viability", metavar="MARKER", help="the dye of dead cells, if its name does not show it")
+        add(
+            "--cuts",
+            metavar="FILE",
+            help="gates for cleaning, such as a run's cleaning_gates.json after editing",
+        )
         add("--force", nargs="+", metavar="FILTER", help="apply filters that were held back, such as dead")
         add("--n-jobs", type=int, metavar="N", help="the cores to use (default: all)")
 
@@ -100,6 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--contrast", nargs="+", metavar="WORD", help="a column and two of its levels; or pairs, any or slope"
     )
+    add("--total", dest="total_key", metavar="COLUMN", help="each sample's cells, to test absolute numbers")
     add = run.add_argument_group("each file").add_argument
     add("--no-qc", dest="quality_control", action="store_false", help="keep the events that QC would remove")
     add("--gates", metavar="FILE", help="a FlowJo workspace, Gating-ML file or saved gate tree")
@@ -113,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--reference", metavar="H5AD", help="CITE-seq antibody counts, whose labels are transferred")
     add("--reference-key", metavar="COLUMN", help="the reference's labels (default: cell_type)")
     add("--marker-map", nargs=2, action="append", metavar=("OURS", "THEIRS"), help="pair two markers' names")
+    add("--atlas", metavar="FILE", help="cell types of your own, to add to the built-in atlas")
     add("--names", metavar="FILE", help="rename, merge or drop populations; start from a run's names.csv")
     add("--parent", nargs="+", action="extend", metavar="NAME", help="analyse only this gate or cell type")
     add("--seed", dest="rng", type=int, metavar="N", help="(default: 0)")
@@ -187,7 +194,7 @@ def _matches(pattern: str) -> list[str]:
 
 def _nested(options: dict[str, Any]) -> dict[str, Any]:
     """Gather the options of quality control into their one argument."""
-    own = {name: options.pop(name) for name in ("viability", "force") if name in options}
+    own = {name: options.pop(name) for name in ("viability", "force", "cuts") if name in options}
     return {"quality_control": own} | options
 
 
@@ -206,7 +213,11 @@ def _in_command_words(message: str) -> str:
     """Turn the Python arguments that a message suggests, such as ``join='inner'``, into options."""
     names = "out|panel|exclude|match_by|join|spillover|cofactor|viability|force|"
     names += "design|contrast|gamma|n_clusters|reference_key|marker_map|names|parent"
-    message = message.replace("batch=False", "--no-batch").replace("spillover=False", "--no-compensation")
+    message = (
+        message.replace("total_key=", "--total ")
+        .replace("batch=False", "--no-batch")
+        .replace("spillover=False", "--no-compensation")
+    )
     return re.sub(
         rf"\b({names})=(?:'(\w+)')?",
         lambda found: f"--{found[1].replace('_', '-')} {found[2] or ''}".rstrip(),

@@ -1,6 +1,6 @@
 """What a user makes of a first result: renaming, merging, dropping, and going into one population."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,11 @@ from cytokit import get, tl
 from cytokit._core import adapter, colours, layers, provenance, schema
 from cytokit._core.clusterings import cluster_labels, fingerprint_of, number_key
 from cytokit._core.errors import InputError, listing, missing
-from cytokit._core.log import logger, quiet
+from cytokit._core.log import quiet
 from cytokit._formats.names import CLUSTERING, DROP, Names
-from cytokit.methods.gates import GateTree
+from cytokit.workflow._analysis import CELL_TYPE, GATE, LINEAGE, label_keys, trunk
 from cytokit.workflow._folder import key_of
-from cytokit.workflow._populations import CELL_TYPE, LINEAGE, Labelling, label_keys, once
+from cytokit.workflow._populations import Labelling, once
 
 _NUMBER = number_key(schema.CLUSTER)
 
@@ -34,6 +34,14 @@ class Populations:
     keys: list[str] = field(default_factory=list)
     #: The table of names for the next run.
     names: pd.DataFrame | None = None
+    #: The share of each sample that the parent holds.
+    parent_shares: pd.Series | None = None
+
+    def places(self, sizes: Mapping[str, int]) -> dict[str, np.ndarray]:
+        """Say where each sample's supercells are now, given how many it had; -1 for those that are gone."""
+        places = np.full(sum(sizes.values()), -1)
+        places[self.rows] = np.arange(self.supercells.n_obs)
+        return dict(zip(sizes, np.split(places, np.cumsum(list(sizes.values()))[:-1]), strict=True))
 
     @property
     def digest(self) -> str:
@@ -71,7 +79,15 @@ def find_populations(
         if names and _are_for_all_cells(names, supercells, parent, earlier):
             _apply_names(found, names, earlier=None)
             names = None
-        found.keep(_parent_mask(found.supercells, parent))
+        inside, samples = _parent_mask(found.supercells, parent), adapter.samples(found.supercells)
+        shared = shared_gate(found.supercells)
+        weights = pd.Series(adapter.weights(found.supercells))
+        sizes = [
+            (weights * mask).groupby(samples, observed=True).sum()
+            for mask in (inside, True if shared is None else shared | inside)
+        ]
+        found.parent_shares = sizes[0] / sizes[1]
+        found.keep(inside)
         found.keys.append(key := key_of(key, found.digest))
         once(labelling.cluster, found.supercells, folder / f"{key}.labels.npz")
         provenance.record(
@@ -81,19 +97,11 @@ def find_populations(
     return found
 
 
-def trunk(tree: GateTree) -> tuple[str, ...]:
-    """Give the path of the last gate that all the others pass through, such as the live cells."""
-    path: tuple[str, ...] = ()
-    while len(children := [child for child in tree.paths if child[:-1] == path]) == 1:
-        path = children[0]
-    return path
-
-
 def shared_gate(supercells: AnnData) -> np.ndarray | None:
     """Mark the supercells in the `trunk` of their gates, if they have one."""
-    if "gate_layer1" not in supercells.obs or not (path := trunk(get.gates(supercells))):
+    if GATE not in label_keys(supercells) or not (path := trunk(get.gates(supercells))):
         return None
-    return supercells.obs[f"{schema.GATE_LAYER}{len(path)}"].notna().to_numpy()
+    return get.gate_mask(supercells, path).to_numpy()
 
 
 def _are_for_all_cells(names: Names, supercells: AnnData, parent: Sequence[str], earlier: str | None) -> bool:
@@ -106,13 +114,20 @@ def _are_for_all_cells(names: Names, supercells: AnnData, parent: Sequence[str],
 
 def _parent_mask(supercells: AnnData, parent: Sequence[str]) -> np.ndarray:
     """Find populations by name: a gate, else a lineage, a cell type, a cluster or a cluster's number."""
-    columns = [adapter.categorical(supercells, key) for key in (*label_keys(supercells), _NUMBER)]
+    keys = [key for key in label_keys(supercells) if key != GATE]
+    columns = [adapter.categorical(supercells, key) for key in (*keys, _NUMBER)]
+    gates = list(get.gates(supercells).labels.values()) if GATE in label_keys(supercells) else []
     mask = np.zeros(supercells.n_obs, bool)
     for name in parent:
         labels = next((labels for labels in columns if name in labels.categories), None)
-        if labels is None:
-            raise missing("population", name, [known for labels in columns for known in labels.categories])
-        mask |= labels == name
+        if name in gates or (labels is None and gates and "/" in name):
+            mask |= get.gate_mask(supercells, name).to_numpy()
+        elif labels is not None:
+            mask |= labels == name
+        else:
+            raise missing(
+                "population", name, [*gates, *(it for labels in columns for it in labels.categories)]
+            )
     return mask
 
 
@@ -146,11 +161,11 @@ def _apply_names(found: Populations, names: Names, earlier: str | None) -> None:
             tl.name_clusters(supercells, Names(own), key_added=schema.CLUSTER)
         dropped |= numbers.notna() & supercells.obs[schema.CLUSTER].isna().to_numpy()
         _make_cell_types(supercells, [new for _, new in own if new])
-    found.names = _table_of_names(supercells, labels, names)
+    found.names = table_of_names(supercells, labels, names)
     if names.pairs:
         share = np.average(dropped, weights=adapter.weights(supercells))
-        provenance.store(supercells, "names", provenance.to_json({"pairs": names.pairs, "dropped": share}))
-        logger.info("names: %d applied, and %.1f%% of the cells dropped", len(names.pairs), 100 * share)
+        wrote = f"{len(names.pairs)} applied, and {share:.1%} of the cells dropped"
+        provenance.record(supercells, "names", wrote, dropped=share)
     found.keep(~dropped)
 
 
@@ -184,16 +199,21 @@ def _make_cell_types(supercells: AnnData, names: list[str]) -> None:
     colours.write_labels(supercells, CELL_TYPE, adapter.used_labels(types))
 
 
-def _table_of_names(supercells: AnnData, suggested: dict[str, str | None], names: Names) -> pd.DataFrame:
+def table_of_names(
+    supercells: AnnData, suggested: dict[str, str | None] | None = None, names: Names | None = None
+) -> pd.DataFrame:
     """List every cluster with its present name, and the renamed cell types, to edit and pass again."""
-    numbers = adapter.categorical(supercells, _NUMBER)
+    numbers = adapter.categorical(supercells, _NUMBER if _NUMBER in supercells.obs else schema.CLUSTER)
     now = cluster_labels(numbers, adapter.categorical(supercells, schema.CLUSTER))
+    suggested = suggested or now
     sizes = np.bincount(numbers.codes + 1, adapter.weights(supercells), len(now) + 1)[1:]
     rows = [
         (number, name or DROP, suggested[number], round(100 * size / sizes.sum(), 2))
         for (number, name), size in zip(now.items(), sizes, strict=True)
     ]
     clusters = {*suggested, *suggested.values()}
-    rows += [(old, new or DROP, old, np.nan) for old, new in names.pairs if old not in clusters]
+    rows += [
+        (old, new or DROP, old, np.nan) for old, new in (names.pairs if names else ()) if old not in clusters
+    ]
     table = pd.DataFrame(rows, columns=[schema.CLUSTER, "name", "suggested", "percent"])
     return table.assign(**{CLUSTERING: fingerprint_of(supercells, schema.CLUSTER)})

@@ -20,11 +20,10 @@ from cytokit._core.files import PathLike, file_digest
 from cytokit._core.log import collecting, logger, recall
 from cytokit._core.method import describe
 from cytokit._study.design import condition_column
+from cytokit.workflow._analysis import CELL_TYPE
 from cytokit.workflow._folder import key_of
 from cytokit.workflow._sample import SampleFiles
 from cytokit.workflow._samples import join_layer
-
-LINEAGE, CELL_TYPE = "lineage", "cell_type"
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,8 @@ class Labelling:
                 pp.correct_batch(supercells, self.batch_key, method=self.batch_method, **options)
         if self.reference is not None:
             tl.transfer_labels(supercells, self.reference, CELL_TYPE, marker_map=self.marker_map, **options)
+        else:
+            tl.annotate(supercells, atlas=self.atlas, **options)
         self.cluster(supercells, mask)
 
     def cluster(self, supercells: AnnData, mask: np.ndarray | None = None) -> None:
@@ -123,13 +124,6 @@ def read_reference(reference: AnnData | PathLike, label_key: str) -> AnnData:
         reference = hdf5.read_h5ad(path)
     labels = adapter.column(reference, label_key, "Name the reference's labels with reference_key=.")
     return AnnData(reference.X, labels.to_frame(CELL_TYPE), reference.var)
-
-
-def label_keys(supercells: AnnData) -> list[str]:
-    """List the columns that hold populations: gates from coarse to fine, cell types, then clusters."""
-    gates = [name for name in supercells.obs if name.startswith(schema.GATE_LAYER)]
-    others = [name for name in (LINEAGE, CELL_TYPE, schema.CLUSTER) if name in supercells.obs]
-    return [*gates, *(name for name in others if supercells.obs[name].notna().any())]
 
 
 def write_supercells(

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit import tl
-from cytokit._core import adapter, colours, hdf5, schema, storage
+from cytokit import get, tl
+from cytokit._core import adapter, colours, hdf5, provenance, schema, storage
 from cytokit._core.clusterings import fine_key, number_key
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike, file_digest, require_replaceable, together, write_csv
@@ -25,10 +25,13 @@ from cytokit._study.records import join_records
 from cytokit.io._file_names import file_stems
 from cytokit.io._write import write_events
 from cytokit.tl._supercells import supercell_names
+from cytokit.workflow._analysis import CELL_TYPE, GATE, LINEAGE
 from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder
-from cytokit.workflow._populations import label_keys
 from cytokit.workflow._sample import Outcome, SampleFiles
 from cytokit.workflow._samples import join_column
+
+_LABELS = schema.GATE_LAYER, LINEAGE, CELL_TYPE, schema.CLUSTER
+_MEMBERS, _TREE = f"{GATE}_members", f"{GATE}_tree"
 
 
 @dataclass
@@ -67,7 +70,7 @@ class Run:
         The path of the report.
     samples
         The samples' names.
-    quality, counts, gate_counts, names, abundance, states
+    quality, counts, gate_counts, summary, names, abundance, states
         The tables that the CSV files hold; ``None`` where the run had no gates or no design.
     """
 
@@ -84,6 +87,7 @@ class Run:
         tables = self._record.tables
         self.quality, self.counts = tables["quality"], tables["counts"]
         self.gate_counts, self.names = tables.get("gate_counts"), tables.get("names")
+        self.summary = tables.get("summary")
         self.abundance, self.states = tables.get("abundance"), tables.get("states")
 
     def __repr__(self) -> str:
@@ -129,7 +133,7 @@ class Run:
             with quiet():
                 prepare(cells, Preparation(**self._record.preparation))
             keep = (
-                cells.obs[column].isin(wanted).to_numpy() if column else self._analysed(cells) | keep_removed
+                self._members(cells, column, wanted or ()) if column else self._analysed(cells) | keep_removed
             )
             parts.append(cells if keep.all() else cells[keep].copy())
         return parts[0] if len(parts) == 1 else _joined(parts, self._labels)
@@ -171,7 +175,7 @@ class Run:
                 cells = cells if keep_removed else cells[self._analysed(cells)]
                 with quiet():
                     channels = [*self._label_columns(), *["qc_pass"] * keep_removed]
-                    key = write_events(cells, target, layer=schema.RAW, obs=channels)
+                    key = write_events(cells, target, layer=schema.RAW, obs=channels, overwrite=overwrite)
             write_csv(key, out / "key.csv", overwrite=overwrite)
         logger.info("export_fcs: %s files and key.csv in %s", len(targets), folder)
         return key
@@ -195,12 +199,21 @@ class Run:
             palettes = {
                 key: anndata.io.read_elem(it) for key, it in file["uns"].items() if key.endswith("_colors")
             }
-            return AnnData(obs=anndata.io.read_elem(file["obs"]), uns=palettes)
+            labels = AnnData(obs=anndata.io.read_elem(file["obs"]), uns=palettes)
+            if f"obsm/{_MEMBERS}" in file:
+                labels.obsm[_MEMBERS] = file["obsm"][_MEMBERS][()]
+                provenance.store(labels, _TREE, anndata.io.read_elem(file["uns"][schema.UNS][_TREE]))
+            return labels
 
     @property
     def _labels(self) -> AnnData:
         """The supercells if the user has them, who may have added labels; else only the saved labels."""
         return self.supercells if "supercells" in vars(self) else self._saved_labels
+
+    def _members(self, cells: AnnData, column: str, wanted: Sequence[str]) -> np.ndarray:
+        if column.startswith(schema.GATE_LAYER) and _MEMBERS in cells.obsm:  # gates may overlap
+            return np.any([get.gate_mask(cells, name) for name in wanted], axis=0)
+        return cells.obs[column].isin(wanted).to_numpy()
 
     def _analysed(self, cells: AnnData) -> np.ndarray:
         links = cells.obs[schema.SUPERCELL].array
@@ -224,12 +237,23 @@ class Run:
         return list(dict.fromkeys(chosen))
 
     def _column_with(self, wanted: Sequence[str], groupby: str | None) -> str:
-        keys = [groupby] if groupby else label_keys(self._labels)
+        keys = (
+            [groupby]
+            if groupby
+            else [
+                name
+                for name in self._labels.obs
+                if name.startswith(_LABELS) and name in self._label_columns() and not name.endswith("_score")
+            ]
+        )
         levels = {key: adapter.categorical(self._labels, key).categories for key in keys}
         for label in wanted:
             if not any(label in names for names in levels.values()):
                 raise missing("population", label, [name for names in levels.values() for name in names])
         holders = [key for key, names in levels.items() if set(wanted) <= set(names)]
+        # A cluster may be called after its cell type, and that after its lineage. The widest is meant.
+        if holders and holders[0] in (LINEAGE, CELL_TYPE):
+            return holders[0]
         if len(holders) != 1:
             raise InputError(f"Name the column that has {listing(wanted)} with groupby=: {listing(keys)}.")
         return holders[0]
@@ -248,14 +272,20 @@ class Run:
         cells.obs[schema.SUPERCELL] = pd.Categorical.from_codes(files.array(schema.SUPERCELL), names)
         cells.obs["qc_reason"] = pd.Categorical.from_codes(files.array("qc_reason"), summary.reasons)
         cells.obs["qc_pass"] = np.asarray(cells.obs["qc_reason"].isna())
-        with quiet():
-            if self._analysed(cells).any():
-                tl.expand(self._labels, cells, [*self._label_columns(), *self._labels.obsm])
-            else:  # the sample has no cells in the parent
-                for name in self._label_columns():
-                    cells.obs[name] = self._labels.obs[name][:0].reindex(cells.obs_names)
-                for name, values in self._labels.obsm.items():
-                    cells.obsm[name] = np.full((cells.n_obs, values.shape[1]), np.nan, np.float32)
+        labels, links = self._labels, cells.obs[schema.SUPERCELL].array
+        arrays = [name for name, it in labels.obsm.items() if name != _MEMBERS and isinstance(it, np.ndarray)]
+        if self._analysed(cells).any():
+            with quiet():
+                tl.expand(labels, cells, [*self._label_columns(), *arrays])
+        else:  # the sample has no cells in the parent
+            for name in self._label_columns():
+                cells.obs[name] = labels.obs[name][:0].reindex(cells.obs_names)
+            for name in arrays:
+                cells.obsm[name] = np.full((cells.n_obs, labels.obsm[name].shape[1]), np.nan, np.float32)
+        if _MEMBERS in labels.obsm:
+            rows = np.append(labels.obs_names.get_indexer(links.categories), -1)[links.codes]
+            cells.obsm[_MEMBERS] = labels.obsm[_MEMBERS][rows] * (rows >= 0)[:, None].astype(np.uint8)
+            provenance.store(cells, _TREE, provenance.stored(labels, _TREE))
         return cells
 
 

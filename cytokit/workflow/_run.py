@@ -5,36 +5,32 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
 from anndata import AnnData
 from pandas.api.types import is_list_like
 
-from cytokit import get, io, tl
-from cytokit._core import provenance, schema, storage
-from cytokit._core.clusterings import fingerprint_of
+from cytokit import io
+from cytokit._core import schema
 from cytokit._core.errors import InputError
-from cytokit._core.files import PathLike, file_digest, write_csv
-from cytokit._core.layers import sharing_x
-from cytokit._core.log import logger, quiet
+from cytokit._core.files import PathLike
+from cytokit._core.log import collecting, logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._formats.names import NameSource, read_names
 from cytokit._formats.tables import Table
 from cytokit._study.batches import require_correctable
-from cytokit._study.design import choose_batch, condition_column
+from cytokit._study.design import choose_batch
 from cytokit._study.line_up import Join, MatchBy
-from cytokit._study.plan import StudyPlan, plan_study
-from cytokit._study.preparation import Preparation, choose_preparation, prepare
+from cytokit._study.plan import plan_study
+from cytokit._study.preparation import choose_preparation
 from cytokit._study.sheet import Study
 from cytokit.methods.gates import GateTree
 from cytokit.workflow import _populations as populations
-from cytokit.workflow._comparison import Comparison, plan_comparison, stack
-from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder, key_of
-from cytokit.workflow._loop import find_populations
-from cytokit.workflow._report import Report
-from cytokit.workflow._results import Run, StudyRecord
-from cytokit.workflow._sample import GATE_COUNTS, Recipe, SampleFiles, quality_options
-from cytokit.workflow._samples import join_samples, process_samples
+from cytokit.workflow._analysis import CELL_TYPE, plan_comparison
+from cytokit.workflow._finish import StudyAtWork
+from cytokit.workflow._folder import REPORT, RunFolder
+from cytokit.workflow._results import Run
+from cytokit.workflow._sample import Recipe, quality_options
+from cytokit.workflow._samples import process_samples
 
 
 def run(
@@ -44,6 +40,7 @@ def run(
     panel: Table | None = None,
     design: str | None = None,
     contrast: str | Sequence[str] | None = None,
+    total_key: str | None = None,
     exclude: Collection[str] = (),
     match_by: MatchBy = "both",
     join: Join = "exact",
@@ -57,8 +54,9 @@ def run(
     cluster_method: Any = None,
     n_clusters: int | None = None,
     reference: AnnData | PathLike | None = None,
-    reference_key: str = populations.CELL_TYPE,
+    reference_key: str = CELL_TYPE,
     marker_map: Mapping[str, str | None] | None = None,
+    atlas: PathLike | None = None,
     names: NameSource | None = None,
     parent: str | Sequence[str] | None = None,
     overwrite: bool = False,
@@ -78,8 +76,9 @@ def run(
         The study, as `ck.io.read_study` takes it.
     out
         A new or empty folder, or that of an earlier run.
-    design, contrast
-        As for `ck.tl.differential_abundance`. Without them there are no tests.
+    design, contrast, total_key
+        As for `ck.tl.differential_abundance`. Without a design and a contrast there are no tests. The column
+        of totals counts a sample's good cells; with ``parent``, the run works out that population's part.
     spillover
         One matrix for all samples instead of each file's own, or ``False`` for no compensation.
     cofactor
@@ -100,6 +99,8 @@ def run(
     reference, reference_key, marker_map
         For `ck.tl.transfer_labels`: a CITE-seq AnnData or h5ad file, its column of labels, and pairs of
         markers whose names do not show that they are the same.
+    atlas
+        Your own cell types, for `ck.tl.annotate`, which names the cells unless there is a reference.
     names
         Rename, merge or drop populations, in any form that `ck.tl.name_clusters` takes: by a cluster's number
         or name, or by the name of a cell type. ``"drop"`` leaves cells out of every denominator. Start from
@@ -118,102 +119,60 @@ def run(
 
     Returns
     -------
-    The finished run. ``out`` holds ``report.html``, ``supercells.h5ad``, ``quality.csv`` and ``counts.csv``,
-    and with a design ``abundance.csv`` and ``states.csv``.
+    The finished run. ``out`` holds ``report.html``, ``supercells.h5ad``, ``quality.csv``, ``counts.csv``,
+    ``summary.csv``, ``summary.xlsx`` and ``names.csv``, and with a design ``abundance.csv`` and
+    ``states.csv``.
     """
-    folder, seed = RunFolder(out, overwrite=overwrite, inputs=[names, panel]), resolve_seed(rng)
-    folder.require_ours()
-    for name, value, least in (
-        ("gamma", gamma, 1),
-        ("n_clusters", n_clusters, 1),
-        ("cofactor", cofactor, 1e-9),
-    ):
-        if value is not None and not least <= value < math.inf:
-            raise InputError(f"{name}= must be at least {least}, not {value}.")
-    plan = plan_study(sheet, panel=panel, exclude=exclude, match_by=match_by, join=join, skip_unreadable=True)
-    if not plan.var[schema.ROLE].isin(schema.TYPE_ROLES).any():
-        raise InputError("No channel is a marker to cluster on. Give some the role 'type' in panel=.")
-    batch_key = choose_batch(plan.samples, batch)
-    probe = plan.probe()
-    # With samples missing, the run ends by naming those, whatever the design.
-    is_whole = not plan.unreadable and all(plan.n_events.values())
-    comparison = plan_comparison(probe, design, contrast, batch_key or bool(batch)) if is_whole else None
-    if batch_key and is_whole:
-        require_correctable(plan.samples, batch_key)
-    reference = None if reference is None else populations.read_reference(reference, reference_key)
-    labelling = populations.Labelling(
-        batch_key, batch_method, cluster_method, n_clusters, reference, dict(marker_map or {}), None, seed
-    )
-    labelling.key([], plan.samples)
-    preparation = choose_preparation(probe, spillover=spillover, cofactor=cofactor)
-    gates = gates if gates is None or isinstance(gates, GateTree) else io.read_gates(gates)
-    given = None if names is None else read_names(names)
-    parents = list(map(str, [] if parent is None else parent if is_list_like(parent) else [parent]))
-    recipe = Recipe(preparation, quality_options(quality_control), gates, float(gamma), seed)
-    logger.info("study: %s samples, %s events", len(plan.n_events), f"{sum(plan.n_events.values()):,}")
+    with collecting() as warnings:
+        cuts = quality_control.get("cuts") if isinstance(quality_control, Mapping) else None
+        folder, seed = RunFolder(out, overwrite=overwrite, inputs=[names, panel, cuts]), resolve_seed(rng)
+        folder.require_ours()
+        for name, value, least in (
+            ("gamma", gamma, 1),
+            ("n_clusters", n_clusters, 1),
+            ("cofactor", cofactor, 1e-9),
+        ):
+            if value is not None and not least <= value < math.inf:
+                raise InputError(f"{name}= must be at least {least}, not {value}.")
+        plan = plan_study(
+            sheet, panel=panel, exclude=exclude, match_by=match_by, join=join, skip_unreadable=True
+        )
+        if not plan.var[schema.ROLE].isin(schema.TYPE_ROLES).any():
+            raise InputError("No channel is a marker to cluster on. Give some the role 'type' in panel=.")
+        batch_key = choose_batch(plan.samples, batch)
+        probe = plan.probe()
+        # With samples missing, the run ends by naming those, whatever the design.
+        is_whole = not plan.unreadable and all(plan.n_events.values())
+        comparison = (
+            plan_comparison(probe, design, contrast, batch_key or bool(batch), total_key)
+            if is_whole
+            else None
+        )
+        if batch_key and is_whole:
+            require_correctable(plan.samples, batch_key)
+        reference = None if reference is None else populations.read_reference(reference, reference_key)
+        labelling = populations.Labelling(
+            batch_key,
+            batch_method,
+            cluster_method,
+            n_clusters,
+            reference,
+            dict(marker_map or {}),
+            atlas,
+            seed,
+        )
+        labelling.key([], plan.samples)
+        preparation = choose_preparation(probe, spillover=spillover, cofactor=cofactor)
+        gates = gates if gates is None or isinstance(gates, GateTree) else io.read_gates(gates)
+        given = None if names is None else read_names(names)
+        parents = list(map(str, [] if parent is None else parent if is_list_like(parent) else [parent]))
+        recipe = Recipe(preparation, quality_options(quality_control, probe), gates, float(gamma), seed)
+        logger.info("study: %s samples, %s events", len(plan.n_events), f"{sum(plan.n_events.values()):,}")
 
-    with folder.claimed(), use_cores(n_jobs):
-        outcomes = process_samples(plan, recipe, folder.samples, client)
-        results = {sample: SampleFiles(folder.samples, outcome.key) for sample, outcome in outcomes.items()}
-        before = (folder.manifest() or {}).get("supercells", {})
-        key = labelling.key([files.key for files in results.values()], plan.samples)
-        found = find_populations(
-            join_samples(plan, results),
-            labelling,
-            key,
-            folder.samples,
-            given,
-            parents,
-            before.get("clustering"),
-        )
-        supercells = found.supercells
-        state = {
-            "key": key_of(found.keys, given, plan.samples.to_csv()),
-            "clustering": fingerprint_of(supercells, schema.CLUSTER),
-        }
-        keep = [SUPERCELLS] if before == state and _is_intact(folder, SUPERCELLS) else []
-        if not keep:
-            populations.write_supercells(supercells, found.rows, results, folder.staging / SUPERCELLS)
-        condition = comparison.condition if comparison else condition_column(plan.samples)
-        peers = [key for key in (condition, batch_key) if key]
-        tables = _tables(supercells, comparison, peers) | {"names": found.names}
-        for name, table in tables.items():
-            write_csv(table, folder.staging / f"{name}.csv")
-        storage.save(StudyRecord.of(plan, preparation, outcomes, tables), folder.staging / STUDY)
-        excluded = [exclude] if isinstance(exclude, str) else list(exclude)
-        report = Report(supercells, tables, comparison, condition, batch_key, preparation.reason, excluded)
-        report.write(
-            folder.staging / REPORT, gated=None if gates is None else _first_gated(plan, preparation, gates)
-        )
-        cached = {key for outcome in outcomes.values() for key in (outcome.key, outcome.cleaning)}
-        folder.publish(keep, cached | set(found.keys), supercells=state)
+        with folder.claimed(), use_cores(n_jobs):
+            outcomes = process_samples(plan, recipe, folder.samples, client)
+            excluded = [exclude] if isinstance(exclude, str) else list(exclude)
+            study = StudyAtWork(folder, plan, probe, preparation, outcomes, excluded, warnings, client)
+            study.finish(labelling, given, parents, comparison)
     logger.info("run: the report is %s", Path(out, REPORT))
     return Run(folder.path)
-
-
-def _is_intact(folder: RunFolder, name: str) -> bool:
-    path = folder.path / name
-    return path.is_file() and file_digest(path) == (folder.manifest() or {}).get("results", {}).get(name)
-
-
-def _first_gated(plan: StudyPlan, preparation: Preparation, gates: GateTree) -> AnnData:
-    """Gate the first sample again, for the report's picture of the gates."""
-    with quiet(), sharing_x():
-        cells = plan.read(plan.files[0].sample)
-        prepare(cells, preparation)
-        tl.gate(cells, gates)
-    return cells
-
-
-def _tables(supercells: AnnData, comparison: Comparison | None, peers: list[str]) -> dict[str, pd.DataFrame]:
-    counts = {
-        key: get.counts(supercells, key).rename_axis(index=schema.SAMPLE, columns="population").stack()
-        for key in populations.label_keys(supercells)
-    }
-    tables = {
-        "quality": get.sample_quality(supercells, groupby=peers).reset_index(),
-        "counts": stack({key: table.reset_index(name="count") for key, table in counts.items()}),
-    }
-    if (gate_counts := provenance.stored(supercells, GATE_COUNTS)) is not None:
-        tables["gate_counts"] = gate_counts
-    return tables | (comparison.test(supercells) if comparison else {})

@@ -1,7 +1,8 @@
 """One sample, from its files to supercells: the only part of a run that sees single cells."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import is_zipfile
@@ -10,19 +11,21 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit import get, pp, tl
+from cytokit import get, io, pp, tl
 from cytokit._core import layers, provenance, schema, storage
 from cytokit._core.errors import InputError, missing
 from cytokit._core.files import WriteError, file_digest, replacing
 from cytokit._core.log import collecting, recall
+from cytokit._study.makeup import exact_slots
 from cytokit._study.plan import StudyPlan
 from cytokit._study.preparation import Preparation, prepare
 from cytokit._study.records import FILES
 from cytokit.methods.gates import GateTree
+from cytokit.pp._qc.control import learn_cuts
 from cytokit.workflow._folder import key_of
 
 GATE_COUNTS = "gate_counts"
-_QUALITY_OPTIONS = "filters", "force", "viability", "cutoffs", "flowcut"
+_QUALITY_OPTIONS = "filters", "force", "viability", "cutoffs", "cuts", "flowcut"
 #: What only the single cells have use for.
 _CELLS_ONLY = "flowcut_channels", "flowcut_segments", "supercell_tree"
 _MARKS = schema.SUPERCELL, "qc_reason"
@@ -38,11 +41,16 @@ class Recipe:
     gamma: float
     seed: int
 
+    def of_sample(self, sample: str) -> "Recipe":
+        """Leave out what concerns only the other samples."""
+        return replace(self, quality_control=for_sample(self.quality_control, sample))
+
     def keys(self, plan: StudyPlan, digests: list[str]) -> tuple[str, str]:
         """Name a sample's cleaning and its result by all that they depend on, which is no file's date."""
         files = [file._asdict() | {"path": digest} for file, digest in zip(plan.files, digests, strict=True)]
         preparation = vars(self.preparation) | {"reason": ""}
-        cleaning = key_of(preparation, self.quality_control, files, plan.var.to_csv(), plan.table.to_csv())
+        options = self.quality_control | {"cuts": self.quality_control["cuts"].to_json()}
+        cleaning = key_of(preparation, options, files, plan.var.to_csv(), plan.table.to_csv())
         return cleaning, key_of(cleaning, self.gates and self.gates.to_json(), self.gamma, self.seed)
 
 
@@ -64,6 +72,7 @@ class SampleSummary(storage.Storable):
     uns: dict[str, Any]
     reasons: list[str]
     warnings: list[str]
+    exact: dict[str, Any]
 
 
 class SampleFiles(NamedTuple):
@@ -107,8 +116,9 @@ class Outcome(NamedTuple):
     reused: bool = False
 
 
-def process_sample(recipe: Recipe, folder: Path, sample: str, plan: StudyPlan) -> Outcome:
+def process_sample(folder: Path, sample: str, job: tuple[StudyPlan, Recipe]) -> Outcome:
     """Write one sample's result, unless it is there. A fault in the sample is returned, not raised."""
+    plan, recipe = job
     try:
         digests = [file_digest(file.path) for file in plan.files]
     except OSError as error:
@@ -127,13 +137,24 @@ def process_sample(recipe: Recipe, folder: Path, sample: str, plan: StudyPlan) -
     return Outcome(digests, key, cleaning)
 
 
-def quality_options(choice: bool | Mapping[str, Any]) -> dict[str, Any]:
-    """Give the options of `pp.quality_control`. Even without it, events with missing values must go."""
+def quality_options(choice: bool | Mapping[str, Any], probe: AnnData) -> dict[str, Any]:
+    """Give the options of `pp.quality_control`, with the cuts that it learns from a study's prepared probe.
+
+    Even without quality control, events with missing values must go.
+    """
     if not isinstance(choice, Mapping):
-        return {} if choice else {"filters": "missing", "flowcut": False}
+        choice = {} if choice else {"filters": "missing", "flowcut": False}
     if unknown := choice.keys() - _QUALITY_OPTIONS:
         raise missing("quality control option", min(unknown), _QUALITY_OPTIONS)
-    return dict(choice)
+    options = dict(choice)
+    if isinstance(options.get("cuts"), str | os.PathLike):
+        options["cuts"] = io.read_gates(options["cuts"])
+    return options | {"cuts": learn_cuts(probe, **options)}
+
+
+def for_sample(options: dict[str, Any], sample: str) -> dict[str, Any]:
+    """Keep only one sample's drift among the cuts."""
+    return options | {"cuts": options["cuts"].of_sample(sample)}
 
 
 def read_prepared(plan: StudyPlan, preparation: Preparation) -> AnnData:
@@ -175,8 +196,8 @@ def _condense(cells: AnnData, passed: np.ndarray, recipe: Recipe) -> AnnData:
     if not passed.any():
         raise InputError("None of its events passes quality control.")
     # Supercells that lie within gates keep the gates' counts and means exact.
-    gate_layers = [name for name in cells.obs if name.startswith(schema.GATE_LAYER)]
-    return tl.supercells(cells, gamma=recipe.gamma, within=gate_layers, mask_obs=passed, rng=recipe.seed)
+    within = () if recipe.gates is None else "gate"
+    return tl.supercells(cells, gamma=recipe.gamma, within=within, mask_obs=passed, rng=recipe.seed)
 
 
 def _for_supercells(adata: AnnData) -> dict[str, Any]:
@@ -189,7 +210,12 @@ def _write(
     arrays: dict[str, Any] = {name: supercells.layers[name] for name in layers.layer_names(supercells)}
     obs = supercells.obs.drop(columns=schema.SAMPLE).reset_index(drop=True)
     summary = SampleSummary(
-        obs, supercells.var, _for_supercells(supercells), list(reasons.categories), warnings
+        obs,
+        supercells.var,
+        _for_supercells(supercells),
+        list(reasons.categories),
+        warnings,
+        exact_slots(supercells),
     )
     arrays |= {schema.SUPERCELL: cells.obs[schema.SUPERCELL].array.codes, "qc_reason": reasons.codes}
     with replacing(files.arrays) as temporary:

@@ -14,12 +14,14 @@ from anndata import AnnData
 from pandas.api.types import union_categoricals
 
 from cytokit import pp
-from cytokit._core import provenance, schema, storage
+from cytokit._core import adapter, provenance, schema, storage
 from cytokit._core.errors import InputError
 from cytokit._core.files import replacing
 from cytokit._core.log import logger, progress, recall
 from cytokit._core.parallel import map_samples
+from cytokit._study.makeup import join_exact_slots
 from cytokit._study.plan import StudyPlan
+from cytokit._study.probe import stretches
 from cytokit._study.records import FILES
 from cytokit.tl._supercells import supercell_names
 from cytokit.workflow._sample import GATE_COUNTS, Outcome, Recipe, SampleFiles, process_sample
@@ -40,15 +42,17 @@ def process_samples(plan: StudyPlan, recipe: Recipe, folder: Path, client: Any) 
     outcomes = {}
     for sample, own in plans.items():
         if digests := known.get(stamps[sample]):
-            cleaning, key = recipe.keys(own, digests)
+            cleaning, key = recipe.of_sample(sample).keys(own, digests)
             if SampleFiles(folder, key).exist():
                 outcomes[sample] = Outcome(digests, key, cleaning, reused=True)
 
-    work = {sample: own for sample, own in plans.items() if sample not in outcomes}
+    work = {
+        sample: (own, recipe.of_sample(sample)) for sample, own in plans.items() if sample not in outcomes
+    }
     outcomes |= map_samples(
-        partial(process_sample, recipe, folder),
+        partial(process_sample, folder),
         work,
-        size=lambda own: sum(own.n_events.values()),
+        size=lambda job: sum(job[0].n_events.values()),
         title="Samples",
         client=client,
         **choose_workers(plan, len(work)),
@@ -103,6 +107,7 @@ def join_samples(plan: StudyPlan, results: Mapping[str, SampleFiles]) -> AnnData
     for name in {FILES, GATE_COUNTS} & first.uns.keys():
         table = pd.concat([summary.uns[name] for summary in summaries], ignore_index=True)
         provenance.store(supercells, name, table.rename(index=str))
+    join_exact_slots(supercells, [summary.exact for summary in summaries], counts)
     pp.store_quality(supercells, [summary.uns for summary in summaries])
     return supercells
 
@@ -141,3 +146,15 @@ def _known_digests(folder: Path) -> dict[str, list[str]]:
     with suppress(FileNotFoundError, ValueError):
         return json.loads((folder / "digests.json").read_bytes())
     return {}
+
+
+def probe_events(
+    probe: AnnData, plan: StudyPlan, results: Mapping[str, SampleFiles], places: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, pd.Categorical]:
+    """Give each of the probe's events its row among the analysed supercells, or why it was removed."""
+    rows, codes, totals = np.empty(probe.n_obs, int), np.empty(probe.n_obs, np.int8), plan.n_events
+    for sample, own in adapter.group_rows(adapter.samples(probe)).items():
+        events = np.r_[tuple(stretches(totals[sample], len(totals)))]
+        rows[own] = np.append(places[sample], -1)[results[sample].array(schema.SUPERCELL)[events]]
+        codes[own] = results[sample].array("qc_reason")[events]
+    return rows, pd.Categorical.from_codes(codes, storage.load(results[sample].summary).reasons)

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import cytokit as ck
-from cytokit.workflow._report import Report
+from cytokit.workflow._report.page import Report
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +21,7 @@ def study(simulated, tmp_path):
 @pytest.fixture
 def run(study, tmp_path, monkeypatch):
     """Run the study without drawing its report, which is most of the time."""
-    monkeypatch.setattr(Report, "write", lambda self, path, gated: path.write_text("report"))
+    monkeypatch.setattr(Report, "write", lambda self, path: path.write_text("report"))
     defaults = {
         "out": tmp_path / "out",
         "panel": study / "panel.csv",

@@ -100,7 +100,7 @@ def test_several_files_make_one_sample(run, study):
 
 
 def test_moved_files_with_one_name_are_told_apart(study, tmp_path, monkeypatch):
-    monkeypatch.setattr("cytokit.workflow._report.Report.write", lambda self, path, **_: path.touch())
+    monkeypatch.setattr("cytokit.workflow._report.page.Report.write", lambda self, path: path.touch())
     for day, name in ("d0", "D01"), ("d1", "D02"):
         (tmp_path / "old" / day).mkdir(parents=True)
         shutil.copy(study / f"fcs/{name}.fcs", tmp_path / "old" / day / "A0.fcs")
@@ -110,3 +110,33 @@ def test_moved_files_with_one_name_are_told_apart(study, tmp_path, monkeypatch):
     np.testing.assert_array_equal(
         ck.workflow.open_run(tmp_path / "out", fcs_folder=moved).cells().X, expected
     )
+
+
+def test_the_summary_has_the_cells_own_medians_in_instrument_units(run, tmp_path):
+    result = run(names={0: "=mine", 1: "=mine"})
+    cells = result.cells("D03", population="=mine", groupby="cluster")
+    values = cells.to_df("compensated")["CD3"]
+    row = result.summary.query("sample == 'D03' and labels == 'cluster' and population == '=mine'").iloc[0]
+    assert row["count"] == cells.n_obs
+    assert row[["median CD3", "sd CD3"]].tolist() == pytest.approx([values.median(), values.std()], rel=1e-4)
+    title = "cluster: =mine | median CD3"
+    sheet = pd.read_excel(tmp_path / "out/summary.xlsx", "median", index_col="sample")
+    table = pd.read_csv(tmp_path / "out/summary.csv", index_col="sample")
+    assert sheet[title]["D03"] == pytest.approx(table[title]["D03"]) == row["median CD3"]
+    assert "=mine | median CD3" in sheet and "'=mine | count" in table
+
+
+def test_per_brain_microglia_are_unchanged_and_neutrophils_rise(shared, run, tmp_path):
+    options = {
+        "design": "~ condition",
+        "contrast": ("condition", "WNV", "Mock"),
+        "total_key": "cells_per_sample",
+    }
+    sheet = shared / "data/spectre_wnv_brain/samples.csv"
+    table = ck.workflow.run(sheet, out=tmp_path / "brain", **options).abundance
+    table = table.query("labels == 'lineage'").set_index("population")
+    assert table["fdr"]["microglia"] > 0.2 and table["fdr"]["neutrophil"] < 0.01
+    assert table["mean_WNV"]["neutrophil"] > 3 * table["mean_Mock"]["neutrophil"]
+    inside = ck.workflow.run(sheet, out=tmp_path / "brain", parent="microglia", **options).abundance
+    total = inside.query("labels == 'cluster'")["mean_WNV"].sum()
+    assert total == pytest.approx(table["mean_WNV"]["microglia"], rel=1e-6)

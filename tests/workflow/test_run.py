@@ -12,7 +12,11 @@ from cytokit.workflow._cli import main
 
 
 def words(report):
-    return " ".join(unescape(re.sub(r"<[^>]*>", " ", report.read_text(encoding="utf-8"))).split())
+    return " ".join(
+        unescape(
+            re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", report.read_text(encoding="utf-8"))
+        ).split()
+    )
 
 
 def test_bcrxl_shows_the_published_response_of_b_cells(shared, tmp_path):
@@ -22,9 +26,10 @@ def test_bcrxl_shows_the_published_response_of_b_cells(shared, tmp_path):
     assert main(["run", *map(str, arguments)]) == 0
 
     counts, states = pd.read_csv(tmp_path / "counts.csv"), pd.read_csv(tmp_path / "states.csv")
+    counts, states = counts.query("labels == 'cluster'"), states.query("labels == 'lineage'")
     sizes = counts.groupby("population")["count"].sum()
     assert sizes.sum() > 0.99 * 172_791 and counts["sample"].nunique() == 16
-    b_cells = states[states["population"] == sizes.filter(like="CD20+").idxmax()].set_index("marker")
+    b_cells = states[states["population"] == "B"].set_index("marker")
     published = pd.Series({"pS6": 1, "pPlcg2": 1, "pErk": 1, "pAkt": 1, "pNFkB": -1})
     assert (np.sign(b_cells["effect"][published.index]) == published).all()
     assert (b_cells["fdr"][published.index] < 0.05).all()
@@ -45,13 +50,16 @@ def test_the_planted_effects_are_found_and_names_stay_text(study, simulated, tmp
     assert cells.obs["qc_pass"][truth["artefact"].isna()].mean() > 0.95
     assert cells.obs["qc_pass"][truth["artefact"].isin(["debris", "doublet", "dead"])].mean() < 0.1
     identity = pd.crosstab(cells.obs["cluster"], truth["gate_layer2"]).idxmax(axis=1)
-    grown, raised = run.abundance.nsmallest(1, "p_value").iloc[0], run.states.nsmallest(1, "p_value").iloc[0]
+    grown, raised = (
+        table.query("labels == 'cluster'").nsmallest(1, "p_value").iloc[0]
+        for table in (run.abundance, run.states)
+    )
     assert identity[grown["population"]] == "Non-classical monocytes" and grown["effect"] > 0.7
     assert (identity[raised["population"]], raised["marker"]) == ("Classical monocytes", "pSTAT1")
     assert set(run.supercells.layers) >= {"raw", "compensated", "arcsinh", "corrected"}
 
     page = run.report.read_text(encoding="utf-8")
-    assert "<b>x</b>" not in page and "No figure" not in page and not re.search(r'(src|href)="http', page)
+    assert "<b>x</b>" not in page and not re.search(r'(src|href)="http', page)
     assert all(text in words(run.report) for text in ["<b>x</b>", "~ condition + C(batch)", "Phipson"])
     assert "'=1+1" in (tmp_path / "out/quality.csv").read_text()
 
@@ -76,7 +84,7 @@ def test_a_folder_and_gates_give_a_report_without_tests(study, tmp_path):
         study / "fcs", out=tmp_path / "out", gates=gates, exclude=["D01", "D02", "D03", "D04", "D05"]
     )
     assert run.abundance is None and not (tmp_path / "out/states.csv").exists()
-    assert "The manual gates" in words(run.report) and "No figure" not in words(run.report)
+    assert re.search(r"What is there T : [\d.]+% of the cells", words(run.report))
     assert "nothing was tested" in words(run.report) and "Left out on request: D01" in words(run.report)
 
 
@@ -89,7 +97,13 @@ def test_gates_are_counted_and_tested_exactly(run, study):
     inside = (cells.to_df()[["CD3", "CD4"]] >= 3).all(axis=1)
     counts = result.counts.query("population == 'CD4/T'").set_index("sample")["count"]
     assert counts.to_dict() == inside.groupby(cells.obs["sample"], observed=True).sum().to_dict()
-    assert set(result.abundance["labels"]) == {"gate_layer1", "gate_layer2", "cluster"}
+    assert set(result.abundance["labels"]) == {
+        "gate_layer1",
+        "gate_layer2",
+        "lineage",
+        "cell_type",
+        "cluster",
+    }
     assert len(result.gate_counts) == 2 * 8
 
 
@@ -108,8 +122,8 @@ def test_a_reference_names_the_cells(run, simulated):
 
 def test_single_cells_come_back_with_their_labels(run, study, tmp_path):
     result = run()
-    name = result.abundance["population"].iloc[0]
-    cells = result.cells(["D02", "D05"], population=name)
+    name = result.supercells.obs["cluster"].cat.categories[0]
+    cells = result.cells(["D02", "D05"], population=name, groupby="cluster")
     chosen = result.supercells[cells.obs["supercell"].unique().astype(str)]
     assert cells.n_obs == chosen.obs["supercell_size"].sum() and set(chosen.obs["cluster"]) == {name}
     means = np.average(chosen.X, axis=0, weights=chosen.obs["supercell_size"])
@@ -150,6 +164,6 @@ def test_a_confounded_batch_is_refused_before_any_work(run, study, tmp_path):
 
 
 def test_a_guava_file_is_clustered_on_its_linear_channels(shared, tmp_path, monkeypatch):
-    monkeypatch.setattr("cytokit.workflow._report.Report.write", lambda self, path, gated: path.touch())
+    monkeypatch.setattr("cytokit.workflow._report.page.Report.write", lambda self, path: path.touch())
     var = ck.workflow.run(shared / "fcs/files/guava_muse_two_datasets.fcs", out=tmp_path).supercells.var
     assert list(var["channel"][var["role"] == "marker"]) == ["YEL-HLin", "RED-HLin"]

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from cytokit._core import adapter, schema
+from cytokit._core import adapter
 from cytokit._core.errors import InputError, listing
 from cytokit._core.row_blocks import Rows
 from cytokit._formats.fcs import text as keyword

@@ -109,7 +109,9 @@ class Curve:
         return float(grid[gaps.argmax()]) if gaps.max() > 0.3 else np.nan
 
 
-def call_markers(values: np.ndarray, graded: np.ndarray | None = None, *, arcsinh: bool = False) -> list[Call]:
+def call_markers(
+    values: np.ndarray, graded: np.ndarray | None = None, *, arcsinh: bool = False
+) -> list[Call]:
     """Call each column of some cells that need no weights.
 
     A ``graded`` marker, such as CD45, has dim cells that are not negative. Unless the values are known to be

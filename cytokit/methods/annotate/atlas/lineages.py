@@ -12,10 +12,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from cytokit.methods.annotate.atlas.panel import ABSENT, EITHER, PRESENT, SCATTER, Conditions, Panel
+from cytokit.methods.annotate.atlas.panel import EITHER, PRESENT, SCATTER, Conditions, Panel
 from cytokit.methods.blocks.jit import bare_kernel, frozen
 from cytokit.methods.blocks.labelling import softmax
-from cytokit.methods.blocks.positivity import BACKGROUND, FEWEST, NEGATIVE, POSITIVE, SPLIT, TWO_PEAKS, UNKNOWN, VALLEY
+from cytokit.methods.blocks.positivity import (
+    BACKGROUND,
+    FEWEST,
+    NEGATIVE,
+    POSITIVE,
+    SPLIT,
+    TWO_PEAKS,
+    UNKNOWN,
+    VALLEY,
+)
 
 NOTHING, DOUBLET = "(nothing)", "(doublet)"
 BINS = 64
@@ -58,7 +67,9 @@ def classes_for(panel: Panel, calls: pd.DataFrame) -> list[Class]:
     """List the classes that compete for the cells of a panel."""
     # Where a marker has one peak, no population can be known by being dimmer than the rest.
     flat = np.flatnonzero(~calls["reason"].isin([VALLEY, TWO_PEAKS]))
-    unusable = {(int(at), "lo") for at in flat} | {(int(at), "dim") for at in flat if calls["call"].iloc[at] != SPLIT}
+    unusable = {(int(at), "lo") for at in flat} | {
+        (int(at), "dim") for at in flat if calls["call"].iloc[at] != SPLIT
+    }
     classes, common = [], []
     for kind in panel.atlas.children(""):
         prior, own = 1 if kind.common else 0.02 if kind.rare else 0.1, list[Class]()
@@ -174,7 +185,12 @@ class Mixture:
         sizes = counts[0].sum(axis=0)
         below, is_there = counts.cumsum(axis=1) / np.maximum(sizes, 1e-9), sizes >= FEWEST
         for at, call in enumerate(self._first.itertuples()):
-            if call.reason == VALLEY or call.call in (NEGATIVE, POSITIVE) or "control" in call.reason or call.fixed:
+            if (
+                call.reason == VALLEY
+                or call.call in (NEGATIVE, POSITIVE)
+                or "control" in call.reason
+                or call.fixed
+            ):
                 continue
             # A class that was chosen by this marker is no control for it.
             free = np.array([at not in (kind.conditions or ()) for kind in self.classes])

@@ -56,7 +56,9 @@ def calls_within(cells: np.ndarray, study: pd.DataFrame) -> list[Call]:
 def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -> list[Call]:
     """Let rival subsets, such as CD4 and CD8 T cells, be each other's negative control where no valley shows."""
     pairs = [
-        {level: column for column, level in gate.items()} for gate in gates if sorted(gate.values()) == ["+", "-"]
+        {level: column for column, level in gate.items()}
+        for gate in gates
+        if sorted(gate.values()) == ["+", "-"]
     ]
     calls = list(calls)
     for own, rival in [(pair["+"], pair["-"]) for pair in pairs if {"+": pair["-"], "-": pair["+"]} in pairs]:
@@ -66,7 +68,9 @@ def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -
         if min(is_rival.sum(), (~is_rival).sum()) >= FEWEST:
             negative, end = np.quantile(cells[is_rival, own], [0.5, 0.95])
             if (positive := np.median(cells[~is_rival, own])) > max(end, negative + 0.8 * call.unit):
-                calls[own] = call._replace(call=SPLIT, threshold=float(max(end, (2 * negative + positive) / 3)))
+                calls[own] = call._replace(
+                    call=SPLIT, threshold=float(max(end, (2 * negative + positive) / 3))
+                )
     return calls
 
 
