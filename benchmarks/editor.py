@@ -2,10 +2,12 @@
 
 The events of FlowSOM's mouse spleen are drawn again and again with 2% noise. A drag is timed from the
 command to the JSON that goes back with every outline, count and picture; and to the end of the work,
-when the gates are saved and the medians have followed.
+when the gates are saved and the medians have followed. ``--cpu`` adds up the time of all threads
+instead, which other programs disturb less.
 """
 
 import json
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +21,7 @@ from cytokit._study.records import join_records
 from cytokit.methods import gates as g
 
 N_EVENTS, N_DRAGS = 1_000_000, 10
+clock = time.process_time if "--cpu" in sys.argv else time.perf_counter
 
 
 def million():
@@ -37,14 +40,14 @@ def send(widget, action, **details):
 
     def note(change):
         json.dumps(change["new"])
-        times.append(time.perf_counter())
+        times.append(clock())
 
     widget.observe(note, "view")
-    start = time.perf_counter()
+    start = clock()
     widget._receive(widget, {"action": action, **details}, [])
     widget.unobserve(note, "view")
     assert not widget.view["message"], widget.view["message"]
-    return 1000 * (np.array([times[0], time.perf_counter()]) - start)
+    return 1000 * (np.array([times[0], clock()]) - start)
 
 
 def drags(widget, path):

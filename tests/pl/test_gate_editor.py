@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cytokit as ck
+from cytokit.io._gates.regions import bounded, curly_quadrant
 from cytokit.methods import gates as g
 from cytokit.methods.gates.matching import SourceFile
 from cytokit.pl._widget.editor import Editor
@@ -188,6 +189,20 @@ def test_a_quadrant_is_reset_shared_and_deleted_whole(editor):
         assert sum(gate["count"] for gate in shown.values()) == 300 and not editor.snapshot().adjustments
     np.testing.assert_allclose(run(editor, "sample", sample="s1")["CD3+ CD19-"]["handles"], [(0.8, 0.2)])
     assert not run(editor, "remove", path=["CD3+ CD19-"])
+
+
+def test_curly_quadrants_move_and_go_together(shared):
+    cells, x, y = real_cells(shared, "linear")
+    axes = [bounded(g.Axis(name, g.Biexponential(-100), units="instrument")) for name in (x, y)]
+    sides = {"+": (900.0, None), "-": (None, 900.0)}
+    tree = g.GateTree({(a + b,): curly_quadrant(axes, [sides[a], sides[b]]) for a in sides for b in sides})
+    before = run(editor := Editor(cells, tree), "select", path=["++"])
+    for point in (0.6, 0.45), (0.25, 0.3):
+        shown = run(editor, "move", path=["++"], points=[point])
+        np.testing.assert_allclose([gate["handles"][0] for gate in shown.values()], [point] * 4, atol=1e-4)
+        assert sum(gate["count"] for gate in shown.values()) == pytest.approx(cells.n_obs, abs=2)
+        assert shown["--"]["count"] != before["--"]["count"]
+    assert not run(editor, "remove", path=["--"])
 
 
 def test_a_copied_subtree_has_its_own_booleans_and_adjustments(cells):

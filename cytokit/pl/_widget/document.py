@@ -7,13 +7,14 @@ from itertools import count
 
 from cytokit._core.errors import InputError
 from cytokit._study.axes import AxisReader
+from cytokit._study.sample_gates import for_study
 from cytokit.get._planes import Planes
 from cytokit.methods.gates import Axis, Gate, GateTree, Linear
 from cytokit.methods.gates.logic import references, with_references
 from cytokit.methods.gates.matching import SourceFile
 from cytokit.methods.gates.shapes import Path
-from cytokit.pl._widget.handles import region, same_crossing
-from cytokit.tl._gate_samples import for_study
+from cytokit.pl._widget.handles import region
+from cytokit.pl._widget.quadrants import Point, crossings
 
 #: Starts the name of a sample that the gates know and the study lacks, so that no sample can share it.
 _AWAY = "\0"
@@ -70,16 +71,13 @@ class Document(Planes):
 
     def family(self, path: Path, sample: str) -> list[Path]:
         """List a population, or all four if it is a quadrant."""
-        shapes = {
-            other: region(self.gate(other, sample) or self.tree.gates[other])
-            for other in self.children(path[:-1])
-        }
-        own = shapes[path]
-        return [
-            other
-            for other, shape in shapes.items()
-            if other == path or (own and shape and same_crossing(own, shape))
-        ]
+        points = self.crossings(path[:-1], sample)
+        return [other for other in points if points[other] == points[path]] if path in points else [path]
+
+    def crossings(self, parent: Path, sample: str) -> dict[Path, Point]:
+        """Give the crossing of each quadrant among a population's children."""
+        gates = {path: self.gate(path, sample) or self.tree.gates[path] for path in self.children(parent)}
+        return crossings({path: shape for path, gate in gates.items() if (shape := region(gate))})
 
     def add(self, path: Path, gate: Gate, beside: Sequence[Path]) -> None:
         """Add a population to every sample. Each takes the matrix of its gates ``beside`` it."""

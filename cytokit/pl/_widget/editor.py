@@ -14,7 +14,7 @@ from cytokit.methods.gates import Gate, GateTree, Not
 from cytokit.methods.gates.logic import Name
 from cytokit.methods.gates.shapes import Path
 from cytokit.pl._widget.document import Document
-from cytokit.pl._widget.handles import new_quadrant, new_shape, region, with_handles
+from cytokit.pl._widget.handles import new_quadrant, new_shape, region, with_crossing, with_handles
 from cytokit.pl._widget.scene import WHOLE, Look, Scene
 
 _UNDO_STEPS = 200
@@ -166,10 +166,16 @@ class Editor:
         if path not in drawn:
             raise InputError("That gate is no longer on the plot.")
         moved: dict[Path, Gate] = {}
+        crossing = self.document.crossings(path[:-1], sample).get(path)
         for member in filter(drawn.__contains__, self.document.family(path, sample)):
             directions = plane.directions(drawn[member], sample) or []
             shown = [plane.shown[at] for at in directions]
-            shape = with_handles(drawn[member], shown, np.array(points, float)[:, directions])
+            shape, grips = drawn[member], np.array(points, float)[:, directions]
+            shape = (
+                with_crossing(shape, shown, crossing, grips)
+                if crossing
+                else with_handles(shape, shown, grips)
+            )
             moved[member] = Not(shape) if isinstance(self.document.gate(member, sample), Not) else shape
         self.document.change(moved, sample, only_here)
         self._see(selected=path)

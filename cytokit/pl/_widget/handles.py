@@ -1,6 +1,5 @@
 """Gates as the points that a user drags, on a plot that runs from 0 to 1 both ways."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from cytokit._core.errors import InputError
 from cytokit.get._planes import Plane
 from cytokit.methods.gates import Axis, Ellipse, Gate, Not, Polygon, Quadrant, Rectangle, display
 from cytokit.methods.gates.shapes import Shape
+from cytokit.pl._widget.quadrants import Point
 
 #: A vertex on the border goes this far past it, to take in the cells that are piled up there.
 _PAST = 0.01
@@ -21,12 +21,14 @@ def region(gate: Gate | None) -> Shape | None:
     return inner if isinstance(inner, Shape) and len(inner.axes) <= 2 else None
 
 
-def describe_shape(shape: Shape, siblings: Iterable[Shape], plane: Plane, sample: str) -> dict[str, Any]:
+def describe_shape(shape: Shape, crossing: Point | None, plane: Plane, sample: str) -> dict[str, Any]:
     """Give the page a gate's kind, handles and outline. Kinds that no tool draws have no handles."""
-    kind, directions = _kind(shape, siblings), plane.directions(shape, sample) or []
+    kind = "quadrant" if crossing else "range" if len(shape.axes) == 1 else type(shape).__name__.lower()
+    directions = plane.directions(shape, sample) or []
     points = np.empty((0, 2))
     if type(shape) in (Polygon, Rectangle, Ellipse):
-        grips = _handles(shape, kind, [plane.shown[at] for at in directions])
+        shown = [plane.shown[at] for at in directions]
+        grips = _place(crossing, shown) if crossing else _handles(shape, shown)
         points = np.full((len(grips), 2), 0.5)
         points[:, directions] = grips
     outline = np.nan_to_num(plane.fractions(shape.outline(), directions)).clip(0, 1)
@@ -44,20 +46,21 @@ def _without_straight_runs(outline: np.ndarray) -> np.ndarray:
     return outline[np.concatenate([[True], bends, [True]])]
 
 
-def _kind(shape: Shape, siblings: Iterable[Shape]) -> str:
-    """Name the tool that draws a gate. A rectangle with two open sides is a quadrant only among others."""
-    if any(other != shape and same_crossing(shape, other) for other in siblings):
-        return "quadrant"
-    return "range" if len(shape.axes) == 1 else type(shape).__name__.lower()
+def with_crossing(shape: Shape, shown: list[Axis], crossing: Point, point: np.ndarray) -> Shape:
+    """Move a quadrant's crossing. A polygon's arms go along, and still reach the border."""
+    if not isinstance(shape, Polygon):
+        return with_handles(shape, shown, point)
+    vertices = _handles(shape, shown)
+    shift = point.clip(1e-3, 1 - 1e-3) - _place(crossing, shown)
+    return with_handles(shape, shown, np.where((vertices > 0) & (vertices < 1), vertices + shift, vertices))
 
 
-def same_crossing(first: Shape, second: Shape) -> bool:
-    """Tell whether two gates are quadrants around one point."""
-    corner = getattr(first, "corner", None)
-    return bool(corner) and corner == getattr(second, "corner", None) and first.axes == second.axes
+def _place(point: Point, shown: list[Axis]) -> np.ndarray:
+    pairs = zip(shown, point, strict=True)
+    return np.column_stack([display.to_fraction(axis, np.array([value])) for axis, (_, value) in pairs])
 
 
-def _handles(shape: Shape, kind: str, shown: list[Axis]) -> np.ndarray:
+def _handles(shape: Shape, shown: list[Axis]) -> np.ndarray:
     """Give a gate's handles, with a column for each of its axes. ``shown`` is how the plot shows those."""
     if isinstance(shape, Ellipse):
         # The centre and the ends of its two half-axes, which are at right angles on the plot.
@@ -67,8 +70,8 @@ def _handles(shape: Shape, kind: str, shown: list[Axis]) -> np.ndarray:
         )
         places = shape.centre + np.vstack([[0, 0], (directions * np.sqrt(lengths)).T * spans])
         values = [axis.value(column) for axis, column in zip(shape.axes, places.T, strict=True)]
-    elif kind in ("polygon", "quadrant"):
-        points = np.array(shape.vertices if isinstance(shape, Polygon) else [getattr(shape, "corner", None)])
+    elif isinstance(shape, Polygon):
+        points = np.array(shape.vertices)
         values = [axis.as_values(column) for axis, column in zip(shape.axes, points.T, strict=True)]
     else:
         values = list(shape.outline()[[0, 2]].T)
@@ -111,7 +114,7 @@ def with_handles(shape: Shape, shown: list[Axis], points: np.ndarray, is_new: bo
         vertices = np.column_stack(columns)
         if not is_new:
             # Vertices that were not touched keep their numbers, even those far off the plot.
-            handles = map(tuple, _handles(shape, "polygon", shown).tolist())
+            handles = map(tuple, _handles(shape, shown).tolist())
             known = dict(zip(handles, shape.vertices, strict=True))
             vertices = np.array([known.get(tuple(at), new) for at, new in zip(points, vertices, strict=True)])
         return replace(shape, vertices=vertices)
@@ -122,7 +125,7 @@ def with_handles(shape: Shape, shown: list[Axis], points: np.ndarray, is_new: bo
             raise InputError("That ellipse has no width. Drag across the cells, from corner to corner.")
         return Ellipse(shape.axes, centre, arms.T @ arms)
     assert isinstance(shape, Rectangle)
-    ranges, before = [], _handles(shape, "rectangle", shown).T
+    ranges, before = [], _handles(shape, shown).T
     for (axis, limits), column, at, was in zip(shape.ranges, columns, points.T, before, strict=False):
         if len(points) == 1:
             ranges.append((axis, [None if limit is None else column[0] for limit in limits]))

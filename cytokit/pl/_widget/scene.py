@@ -8,6 +8,7 @@ import numpy as np
 from cytokit._core.errors import InputError
 from cytokit._core.parallel import map_threads
 from cytokit._study.gate_axes import Subject
+from cytokit._study.sample_gates import plan
 from cytokit.get._planes import Plane
 from cytokit.methods.gates import Axis, display
 from cytokit.methods.gates.logic import references
@@ -16,7 +17,6 @@ from cytokit.pl._widget.document import Document
 from cytokit.pl._widget.handles import describe_shape, region
 from cytokit.pl._widget.pictures import Window, picture
 from cytokit.pl._widget.tally import Tally
-from cytokit.tl._gate_samples import plan
 
 WHOLE: Window = ((0.0, 1.0), (0.0, 1.0))
 #: The grid shows so many samples at a time, each so many pixels wide.
@@ -166,7 +166,10 @@ class Scene:
 
     def _outlines(self, sample: str) -> dict[Path, dict[str, Any]]:
         shapes = self.shapes(sample, plane := self._plane(sample))
-        return {path: describe_shape(shape, shapes.values(), plane, sample) for path, shape in shapes.items()}
+        points = self._document.crossings(self._look.parent, sample)
+        return {
+            path: describe_shape(shape, points.get(path), plane, sample) for path, shape in shapes.items()
+        }
 
     def _populations(self, tally: Tally) -> list[dict[str, Any]]:
         outlines = self._outlines(tally.sample)

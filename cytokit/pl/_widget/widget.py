@@ -7,10 +7,10 @@ from typing import Any
 import traitlets
 from anywidget import AnyWidget
 
+from cytokit._study.sample_gates import for_study
 from cytokit.methods.gates import GateTree
 from cytokit.pl._widget.autosave import Autosave
 from cytokit.pl._widget.editor import Editor
-from cytokit.tl._gate_samples import for_study
 
 #: A widget is one module, so these are joined. Each uses what those before it define.
 _SCRIPTS = ("geometry.js", "drawing.js", "plot.js", "panels.js", "page.js")
