@@ -9,6 +9,7 @@ from cytokit.get._channels import channels
 from cytokit.get._cluster_graph import cluster_graph
 from cytokit.get._cluster_tree import cluster_tree
 from cytokit.get._clusters import cluster_evidence, cluster_names, clustering, medians
+from cytokit.get._combinations import combination_counts
 from cytokit.get._embedding import embedding
 from cytokit.get._gates import gate_counts, gate_mask, gates
 from cytokit.get._labels import confusion, label_model, marker_matches
@@ -45,6 +46,7 @@ __all__ = [
     "cluster_names",
     "cluster_tree",
     "clustering",
+    "combination_counts",
     "complexity",
     "confusion",
     "control_verdicts",

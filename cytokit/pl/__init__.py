@@ -20,6 +20,7 @@ from cytokit.pl._qc.mds import sample_mds
 from cytokit.pl._qc.plate import plate
 from cytokit.pl._qc.samples import sample_quality
 from cytokit.pl._raters import rater_agreement
+from cytokit.pl._responses import responses
 from cytokit.pl._spillover import matrix_differences, similarity, spectra, spreading, stain_indices
 from cytokit.pl._split_tree import split_tree
 from cytokit.pl._stats.abundance import abundance, composition
@@ -55,6 +56,7 @@ __all__ = [
     "phenotype_hierarchy",
     "plate",
     "rater_agreement",
+    "responses",
     "ridge",
     "roc_curve",
     "sample_mds",

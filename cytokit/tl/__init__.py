@@ -18,6 +18,8 @@ from cytokit.tl._outcome.model import fit_outcome
 from cytokit.tl._outcome.screen import rchyoptimyx, screen_features
 from cytokit.tl._populations import name_clusters, subcluster
 from cytokit.tl._raters import compare_raters, consensus
+from cytokit.tl._stimulation.gates import boolean_gates, gates_from_controls
+from cytokit.tl._stimulation.responses import responses
 from cytokit.tl._supercells import supercells
 from cytokit.tl._totals import total_cells
 
@@ -27,6 +29,7 @@ __all__ = [
     "assign_clusters",
     "assign_labels",
     "autogate",
+    "boolean_gates",
     "cluster",
     "compare_raters",
     "consensus",
@@ -38,9 +41,11 @@ __all__ = [
     "find_gates",
     "fit_outcome",
     "gate",
+    "gates_from_controls",
     "name_clusters",
     "rchyoptimyx",
     "recut",
+    "responses",
     "sample_features",
     "screen_features",
     "subcluster",
