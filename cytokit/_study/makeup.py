@@ -14,11 +14,13 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from cytokit._core import adapter, provenance
+from cytokit._core import adapter, provenance, schema
 from cytokit._core.log import logger
 
 MAKEUP = "supercell_makeup"
 MEMBERS = "_members"
+#: The column whose labels are the parents of another's, and are written with them.
+COARSER = {"cell_type": "lineage"}
 _CELL, _SUPERCELL = "cell ", "supercell "
 #: Steps that are recorded under a column's name, but leave its cells where they are.
 _KEEPING = ("differential_", "name_clusters", "expand")
@@ -52,7 +54,12 @@ class Pieces:
         given = given.set_categories(cell.categories)
         names = _present_names(given, own, (cell.codes >= 0) | (given.codes >= 0))
         if names is None or (name.endswith(MEMBERS) and names != list(cell.categories)):
-            return own  # the supercells have since been labelled afresh
+            logger.warning(
+                "%r was overwritten, or these supercells were joined without the record of their cells. Each "
+                "counts wholly towards its own label.",
+                name,
+            )
+            return own
         lost = pd.Index(names).dropna().unique().difference(own.categories, sort=False)
         levels = pd.Index(
             pd.unique(np.array([*(names if len(lost) else ()), *own.categories], object))
@@ -87,6 +94,7 @@ def mixed_labels(adata: AnnData) -> list[str]:
     table, steps = provenance.stored(adata, MAKEUP), list(provenance.steps(adata))
     later = steps[steps.index("supercells") + 1 :] if "supercells" in steps else []
     redone = {step.partition(":")[2] for step in later if not step.startswith(_KEEPING)}
+    redone |= {COARSER.get(name, "") for name in redone}
     names = [name.removeprefix(_CELL) for name in (() if table is None else table) if name.startswith(_CELL)]
     return [
         name
@@ -139,8 +147,8 @@ def record_makeup(
     mixed: Mapping[str, tuple[pd.Categorical, np.ndarray]],
 ) -> None:
     """Write the makeup, given each mixed column's labels of the cells and codes of the supercells."""
-    slots = supercells.uns.get("cytokit", {})
-    supercells.uns["cytokit"] = {name: value for name, value in slots.items() if name != MAKEUP}
+    slots = supercells.uns.get(schema.UNS, {})
+    supercells.uns[schema.UNS] = {name: value for name, value in slots.items() if name != MAKEUP}
     if not mixed:
         return
     used = np.flatnonzero(groups >= 0)

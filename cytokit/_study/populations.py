@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
-from cytokit._study.makeup import MEMBERS, Pieces, combinations, gate_slots, pattern_bytes
+from cytokit._study.makeup import COARSER, MEMBERS, Pieces, combinations, gate_slots, pattern_bytes
 from cytokit.methods.gates import GateTree
 from cytokit.methods.gates.shapes import Path
 
@@ -19,8 +19,6 @@ Parent: TypeAlias = str | tuple[str, str] | None
 
 #: Past this, ``groupby`` is a column of measurements or of cell names, given by mistake.
 MAX_POPULATIONS = 10_000
-#: The column whose labels are the parents of another's.
-COARSER = {"cell_type": "lineage"}
 
 
 @dataclass(frozen=True)

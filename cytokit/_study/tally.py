@@ -180,7 +180,7 @@ class Tally:
                 continue
             # Most columns that vary do so at once.
             if (
-                len(pd.unique(column.array[start][self.sample_of[start] == 0])) == 1
+                len(column.array[start][self.sample_of[start] == 0].unique()) == 1
                 and not (runs.strays(column) & counted).any()
             ):
                 table[name] = column.array[runs.firsts]

@@ -95,6 +95,7 @@ def differential_abundance(
         Test absolute numbers: each sample's shares times this sample column, which counts all its cells or,
         with ``parent``, those of the parent. :func:`total_cells` makes one from beads or the volume. The
         effect is then the natural logarithm of a fold change, and the group means are numbers of cells.
+        The variances are not moderated, because all populations share the noise of the totals.
     transform
         The log odds, or the arcsine of the square root.
     robust, trend

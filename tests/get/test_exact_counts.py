@@ -199,3 +199,19 @@ def test_plots_draw_true_shares_with_the_control_on_the_left(cells):
     ck.pl.composition(cells, "gate", order=["T", "B"])
     with pytest.raises(ck.InputError, match="cannot be stacked"):
         ck.pl.composition(cells, "gate_layer2")
+
+
+@pytest.mark.parametrize("join", ["inner", "outer"])
+def test_supercells_joined_by_anndata_say_if_their_counts_are_no_longer_exact(
+    cells, supercells, join, caplog
+):
+    halves = [supercells[supercells.obs["batch"] == name] for name in "AB"]
+    assert_same(
+        ck.get.counts(anndata.concat(halves, join=join, uns_merge="first"), "Ki67"),
+        ck.get.counts(cells, "Ki67"),
+    )
+    apart = [ck.tl.supercells(cells[cells.obs["batch"] == name].copy()) for name in "AB"]
+    for order, uns_merge in (apart, None), (apart, "first"), (apart[::-1], "first"):
+        caplog.clear()
+        counts = ck.get.counts(anndata.concat(order, join=join, uns_merge=uns_merge), "Ki67")
+        assert (counts.sum(axis=1) == 400).all() and "joined without the record" in caplog.text

@@ -10,7 +10,7 @@ from cytokit._core.adapter import sample_table
 from tests import simulated
 from tests.fcs_files import fcs_bytes
 from tests.planted import planted_cells
-from tests.studies import brain
+from tests.studies import brain, study_of
 
 DESIGN = {"design": "~ condition", "contrast": ("condition", "treated", "control")}
 
@@ -22,7 +22,7 @@ def test_per_brain_microglia_are_unchanged_and_neutrophils_rise(shared, method):
         cells, "lineage", total_key="cells_per_sample", method=method, **options
     ).set_index("population")
     assert table.loc["microglia", "fdr"] > 0.1 and abs(table.loc["microglia", "effect"]) < np.log(1.5)
-    assert table.loc["neutrophil", "fdr"] < 1e-4 and table.loc["neutrophil", "effect"] > np.log(4)
+    assert table.loc["neutrophil", "fdr"] < 1e-3 and table.loc["neutrophil", "effect"] > np.log(4)
     numbers = ck.get.frequencies(cells, "lineage").mul(sample_table(cells)["cells_per_sample"], axis=0)
     np.testing.assert_allclose(table["mean_Mock"], numbers[:6].mean())
 
@@ -97,3 +97,12 @@ def test_a_summary_is_in_instrument_units(tmp_path):
     ]
     assert long["median CD3"].max() < 6 and (long["% positive CD3"] == 100).all()
     assert long["% positive CD4"].isna().all()
+
+
+def test_noisy_totals_do_not_pass_for_many_degrees_of_freedom():
+    rng = np.random.default_rng(0)
+    sheet = {"condition": ["treated", "control"] * 3, "total": rng.lognormal(12, 0.5, 6)}
+    counts = rng.multinomial(10_000, np.full(20, 0.05), 6)
+    table = ck.tl.differential_abundance(study_of(counts, sheet), "population", total_key="total", **DESIGN)
+    logs = np.log((counts + 0.5) * sheet["total"][:, None])
+    np.testing.assert_allclose(table["p_value"], stats.ttest_ind(logs[::2], logs[1::2]).pvalue)

@@ -10,7 +10,7 @@ import numpy as np
 from cytokit._core.errors import InputError, missing
 from cytokit.methods.stats.correlation import duplicate_correlation
 from cytokit.methods.stats.design import Comparison, Design
-from cytokit.methods.stats.linear import fit_linear
+from cytokit.methods.stats.linear import LinearFit, fit_linear
 from cytokit.methods.stats.mixed import fit_mixed
 from cytokit.methods.stats.model import Model
 from cytokit.methods.stats.moderated import ModeratedFit, moderate
@@ -79,11 +79,14 @@ class Limma:
         cells: np.ndarray,
         bias: np.ndarray | None = None,
         support: np.ndarray | None = None,
+        *,
+        shared_noise: bool = False,
     ) -> Tests:
         """Test samples x features, given the ``cells`` behind each sample. Those with 0 are left out.
 
         A test is withheld if the values' known ``bias`` would move it by more than its standard error.
-        Weights follow ``support``, the cells behind each single value, where that is given.
+        Weights follow ``support``, the cells behind each single value, where that is given. Features with
+        ``shared_noise`` are not moderated: their variances agree without being separate evidence.
         """
         if not self.min_effect >= 0:
             raise InputError(f"min_effect is a size, 0 or more, and cannot be {self.min_effect}.")
@@ -107,7 +110,7 @@ class Limma:
         support = cells[present] if support is None else support[present][:, varying]
         weights = self._weights(values, model, support)
         blocks = [codes[present] for codes in design.random]
-        fit = self._mixed if blocks and self.correlation == "each" else self._moderated
+        fit = self._mixed if blocks and self.correlation == "each" else self._linear
         estimate, shifts, correlation = fit(
             values, model, blocks, weights, None if bias is None else bias[present][:, varying]
         )
@@ -116,6 +119,8 @@ class Limma:
                 tests.withhold(at, "confounded among the samples that have enough cells")
             elif (tests.notes[at] == "").any():
                 tested = estimate(contrast)
+                if shared_noise:
+                    tested = replace(tested, prior=_no_prior(tested.fit))
                 tests.statistics[at, varying] = self._statistics(tested)
                 if shifts is not None:
                     spurious = replace(tested, fit=replace(tested.fit, coefficients=shifts @ contrast))
@@ -125,7 +130,7 @@ class Limma:
                     )
         return replace(tests, correlation=correlation, weighted=weights is not None)
 
-    def _moderated(
+    def _linear(
         self,
         values: np.ndarray,
         model: Model,
@@ -158,13 +163,14 @@ class Limma:
         weights: np.ndarray | None,
         bias: np.ndarray | None,
     ) -> _Fitted:
-        fit, no_prior = (
-            fit_mixed(values, model.matrix, blocks, weights),
-            Prior(np.ones(values.shape[1]), np.zeros(values.shape[1])),
-        )
+        fit = fit_mixed(values, model.matrix, blocks, weights)
         shifts = None if bias is None else (fit.estimator @ bias.T[..., None])[..., 0]
         correlation = float(np.median(1 - fit.variances[:, -1] / fit.variances.sum(axis=1)))
-        return lambda contrast: ModeratedFit(fit.contrast(contrast), no_prior), shifts, correlation
+        return (
+            lambda contrast: ModeratedFit(one := fit.contrast(contrast), _no_prior(one)),
+            shifts,
+            correlation,
+        )
 
     def _weights(self, values: np.ndarray, model: Model, cells: np.ndarray) -> np.ndarray | None:
         if self.weigh_by_cells is not None:
@@ -183,6 +189,10 @@ class Limma:
                 "min_effect needs a single difference. Name two levels in the contrast, or 'pairs'."
             )
         return np.column_stack([np.full((len(effects), 3), np.nan), *moderated.f_test()])
+
+
+def _no_prior(fit: LinearFit) -> Prior:
+    return Prior(fit.variances, np.zeros(len(fit.df)))
 
 
 def shortage(design: Design, comparison: Comparison, present: np.ndarray) -> str:

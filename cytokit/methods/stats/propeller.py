@@ -80,7 +80,8 @@ class Propeller:
         """Test samples x populations, as shares of a total for each sample or for each count.
 
         A sample is left out if any of its totals is 0. With the ``numbers`` of cells that the totals stand
-        for, the logarithms of absolute numbers are tested instead.
+        for, the logarithms of absolute numbers are tested instead, without moderation, because every
+        population has the noise of those numbers.
         """
         if self.transform not in TRANSFORMS:
             raise missing("transform", self.transform, TRANSFORMS)
@@ -102,6 +103,13 @@ class Propeller:
             values[kept] -= bias[kept]
             support = expected * (1 - shares)  # the binomial precision of a log odds
         cells = totals.min(axis=1)
-        tests = self.model.test(values, design, cells, bias if self.min_samples is None else None, support)
+        tests = self.model.test(
+            values,
+            design,
+            cells,
+            bias if self.min_samples is None else None,
+            support,
+            shared_noise=numbers is not None,
+        )
         withhold_rare(tests, counts, present, design, self.min_cells, self.min_samples)
         return tests
