@@ -31,6 +31,17 @@ def ion_counts(adata: AnnData, layer: str | None = None) -> np.ndarray:
     return adapter.matrix(adata, layer or layers.layer_before(adata, schema.COMPENSATED))
 
 
+def require_events(adata: AnnData) -> None:
+    """Refuse anything but the single events of a mass cytometer."""
+    if not metals(adata):
+        raise InputError(
+            f"This step is for mass cytometry, but none of {listing(detectors(adata))} is named after an "
+            "isotope, such as Pd102Di."
+        )
+    if schema.SUPERCELL_SIZE in adata.obs or not adata.n_obs:
+        raise InputError("This step needs single events. Run it on the cells as they were read.")
+
+
 def reach(isotopes: Sequence[Isotope]) -> np.ndarray:
     """Mark, with a row for each isotope, those that it can spill into."""
     return np.array([np.isin([one.mass for one in isotopes], list(source.reach)) for source in isotopes])

@@ -33,10 +33,8 @@ class Assignment(NamedTuple):
     separation: np.ndarray
     #: The events that pass. Those without a code fit a pattern that the key does not use.
     kept: np.ndarray
-    #: The least separation, for each row of the key.
+    #: The least separation for each row of the key; NaN if the method has none.
     cutoffs: np.ndarray
-    #: For each row of the key, how many of its kept events are thought to be two samples' cells.
-    doublets: np.ndarray | None = None
 
     @property
     def labels(self) -> np.ndarray:
