@@ -185,9 +185,8 @@ def _look(file: Segments, layout: Layout, begin: int, n_events: int) -> list[np.
 def _absurd_share(columns: list[np.ndarray]) -> float:
     with np.errstate(invalid="ignore"):
         sizes = np.abs(np.array(columns, float))
-    return np.count_nonzero((sizes > _HUGE) | ((sizes < _TINY) & (sizes > 0))) / max(
-        1, np.count_nonzero(sizes)
-    )
+    sizes = sizes[sizes > 0]
+    return float(np.mean((sizes > _HUGE) | (sizes < _TINY))) if sizes.size else 0.0
 
 
 def _oddness(columns: list[np.ndarray], keywords: dict[str, str], layout: Layout) -> float:
