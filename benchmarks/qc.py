@@ -1,6 +1,6 @@
 """Quality control: what the defaults remove and flag.
 
-python -m benchmarks.qc [removal] [flags]
+python -m benchmarks.qc [authors] [removal] [flags]
 """
 
 import sys
@@ -35,9 +35,41 @@ def study(name):
     return cells
 
 
+def labelled(name):
+    """Clean a raw study, and add its authors' verdict and labels."""
+    folder = data_folder() / "data" / name
+    panel = folder / "markers.csv"
+    cells = ck.io.read_study(folder / "samples.csv", panel=panel if panel.exists() else None)
+    for step in ck.pp.compensate, ck.pp.arcsinh, ck.pp.quality_control:
+        step(cells)
+    labels = pd.read_parquet(folder / "labels.parquet")
+    return cells.obs.assign(clean=labels["clean"].to_numpy(bool), lineage=labels["lineage"].array)
+
+
+def duplicate_gaps(obs):
+    """Give the mean log2 ratio of the lineages' shares in duplicates: raw, cleaned, and as gated."""
+    gaps = []
+    for events in obs, obs[obs["qc_pass"]], obs[obs["clean"]]:
+        counts = pd.crosstab(events["sample"], events["lineage"]).drop(columns="", errors="ignore")
+        shares = np.log2(counts.div(events["sample"].value_counts().loc[counts.index], axis=0).to_numpy())
+        gaps.append(np.abs(shares[::2] - shares[1::2]).mean())
+    return gaps
+
+
+def authors():
+    rows = []
+    for name in "activation_mouse", "lyoplate_dc_mono_nk", "flowsom_mouse":
+        obs = labelled(name)
+        removed = 100 * (~obs["qc_pass"]).groupby(obs["clean"]).mean()
+        gaps = duplicate_gaps(obs) if obs["sample"].nunique() > 1 else [np.nan] * 3
+        row = {"study": name, "% of the rest removed": removed[False], "% of clean lost": removed[True]}
+        rows.append(row | dict(zip(["duplicates differ: raw", "cleaned", "as gated"], gaps, strict=True)))
+    show("Against the authors' gates for debris, doublets and dead cells", rows)
+
+
 def removal():
     rows = []
-    for name in STUDIES:
+    for name in *STUDIES, "himc_pbmc_mass", "flowatlas_tissues", "spectre_wnv_brain":
         cells = study(name)
         alone = ck.pp.flowcut(cells, copy=True).obs["flowcut_pass"]
         ck.pp.quality_control(cells)
@@ -127,5 +159,5 @@ def flags(trials=40):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["removal", "flags"]:
-        {"removal": removal, "flags": flags}[part]()
+    for part in sys.argv[1:] or ["authors", "removal", "flags"]:
+        {"authors": authors, "removal": removal, "flags": flags}[part]()

@@ -8,6 +8,7 @@ from anndata import AnnData
 
 import cytokit as ck
 from benchmarks.speed._race import ALL, Race, Size, case, study
+from benchmarks.speed.plots import rendered
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
@@ -27,7 +28,19 @@ def timed_events(size):
     return AnnData(values.astype(np.float32), cells.obs, pd.DataFrame(index=[*cells.var_names, "Time"]))
 
 
-def cleaning(function, size):
+def raw_events(size):
+    """Make four of the channels scatter and a viability dye, with debris, doublets and dead cells."""
+    cells, rng = timed_events(size), np.random.default_rng(0)
+    kind = rng.choice(4, size.cells, p=[0.7, 0.15, 0.05, 0.1])
+    height = np.array([60e3, 10e3, 65e3, 45e3])[kind] * rng.lognormal(0, 0.15, size.cells)
+    area = height * np.where(kind == 2, 2, 1.15) * rng.lognormal(0, 0.03, size.cells)
+    side, dye = area * rng.lognormal(-1, 0.2, size.cells), rng.normal(np.where(kind == 3, 5, 0.5), 0.4)
+    cells.X[:, -5:-1] = np.c_[area, height, side, dye]
+    cells.var_names = [*cells.var_names[:-5], "FSC-A", "FSC-H", "SSC-A", "Zombie", "Time"]
+    return cells
+
+
+def cleaning(function, size, events=timed_events):
     """flowCut needs over 1,500 events, so 10k are 4 samples, and 1,000 have 2M."""
     import peacoqc
     import polars
@@ -37,10 +50,11 @@ def cleaning(function, size):
         if size.cells < 16_000
         else Size(max(size.cells, 2000 * size.samples), size.samples)
     )
-    cells = timed_events(size)
-    markers, names = list(cells.var_names[:-1]), list(cells.var_names)
+    cells = events(size)
+    names = list(cells.var_names)
+    markers = [name for name in names[:-1] if "SC-" not in name]
     frames = [polars.DataFrame(part, names, orient="row") for part in np.split(cells.X, size.samples)[:100]]
-    ranges = {name: (cells.X[:, at].min(), cells.X[:, at].max()) for at, name in enumerate(markers)}
+    ranges = {name: (cells.X[:, at].min(), cells.X[:, at].max()) for at, name in enumerate(names[:-1])}
     return Race(
         lambda: function(cells),
         lambda: [peacoqc.run_qc(frame, markers, ranges) for frame in frames],
@@ -50,6 +64,22 @@ def cleaning(function, size):
 
 for name in "flowcut", "quality_control":
     case(f"pp.{name}", "peacoqc-rs", ALL)(partial(cleaning, getattr(ck.pp, name)))
+
+case("pp.quality_control, raw flow", "peacoqc-rs", ALL)(
+    partial(cleaning, ck.pp.quality_control, events=raw_events)
+)
+
+
+@case("get.cleaning_gates", sizes=ALL)
+def cleaning_gates(size):
+    ck.pp.quality_control(cells := raw_events(size), flowcut=False)
+    return Race(lambda: ck.get.cleaning_gates(cells))
+
+
+@case("pl.cleaning_gates")
+def drawn_gates(size):
+    ck.pp.quality_control(cells := raw_events(size), flowcut=False)
+    return Race(rendered(ck.pl.cleaning_gates, cells))
 
 
 def after_cleaning(function, size):

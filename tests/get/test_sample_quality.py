@@ -59,6 +59,15 @@ def test_few_cells_and_a_full_margin_are_flagged(cells):
     assert "20% of its events are off scale, chiefly in CD3; a typical sample has 0%" in reasons["s2"]
 
 
+def test_few_cells_are_judged_in_absolute_numbers_too():
+    sizes = [105, 146, 700, 1984, 3000, 3500, 3400, 8800, 10_000, 12_000, 13_000, 11_000]
+    cells = planted_cells(100, 12)
+    cells.obs["supercell_size"] = np.repeat(sizes, 100) / 100
+    table = ck.get.sample_quality(cells)
+    assert list(table["n_kept"][table["few_cells"]]) == [105, 146, 700]
+    assert table.loc["s0", "reason"].startswith("Only 105 good cells; a typical sample has 3,450.")
+
+
 def test_three_samples_are_too_few_to_compare():
     cells = planted_cells(n_samples=3)
     shift(cells, cells.obs["sample"] == "s0", "CD3", 3)

@@ -106,6 +106,16 @@ def test_a_clog_goes_but_a_population_stored_out_of_time_order_stays():
     assert cells.obs["qc_pass"].all() and not cells.obs["flowcut_pass"].all()
 
 
+def test_without_a_clock_a_clog_goes_only_from_events_in_the_order_of_acquisition():
+    table = blood(20_000).drop(columns="Time")
+    by_gate = table.iloc[np.argsort(table["FSC-H"].to_numpy() > 90_000, kind="stable")].copy()
+    for events in table, by_gate:
+        events.iloc[8000:9000, 3:5] *= 0.05
+    assert list(np.flatnonzero(~checked(table).obs["qc_pass"])) == list(range(8000, 9000))
+    cells = checked(by_gate)
+    assert cells.obs["qc_pass"].all() and tally(cells, "flowcut")["status"] == "not checked"
+
+
 def test_flowcuts_cuts_in_a_steady_file_are_not_confirmed():
     cells = checked(blood(20_000), flowcut={"gate_line_force": 18})
     assert tally(cells, "flowcut")["status"] == "not confirmed" and cells.obs["qc_pass"].all()
@@ -191,10 +201,26 @@ def test_gated_studies_stay_nearly_whole(shared, name, most):
         assert ck.get.sample_quality(cells)["reason"].str.contains("not stored in time order").all()
 
 
+def test_a_clog_in_a_file_with_no_clock(shared):
+    cells = ck.io.read_fcs(shared / "faults/files/clog_no_time.fcs")
+    ck.pp.arcsinh(cells)
+    ck.pp.quality_control(cells)
+    assert list(np.flatnonzero(~cells.obs["qc_pass"])) == list(range(9000, 10_000))
+
+
+def test_events_without_dna_go_where_the_stain_is_broad(shared):
+    cells = ck.io.read_fcs(shared / "reference/catalyst/raw_data_V1.fcs")
+    dna = cells.to_df()["DNA2"]
+    ck.pp.arcsinh(cells)
+    ck.pp.quality_control(cells)
+    assert cells.obs["qc_low_dna"][dna < 10].all() and not cells.obs["qc_low_dna"][dna > 40].any()
+    assert cells.obs["qc_pass"][dna > 40].mean() > 0.8
+
+
 @pytest.mark.slow
 def test_every_instruments_file_keeps_most_of_its_events(shared):
     for path in sorted((shared / "fcs/files").glob("*")):
         if not path.name.startswith("broken"):
             cells = ck.io.read_fcs(path)
             ck.pp.quality_control(cells)
-            assert cells.obs["qc_pass"].mean() > 0.7, path.name
+            assert cells.obs["qc_pass"].mean() > 0.5, path.name

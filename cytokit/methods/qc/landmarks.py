@@ -35,7 +35,7 @@ def box(x: tuple[float, float] = (-np.inf, np.inf), y: tuple[float, float] = (-n
 
 def along(axis: int, log_factors: np.ndarray) -> np.ndarray:
     """Give the drift that stretches one axis of a region."""
-    return np.exp(np.outer(log_factors, np.arange(2) == axis))
+    return np.exp(np.where(np.arange(2) == axis, log_factors[:, None], 0))
 
 
 class Profile:
