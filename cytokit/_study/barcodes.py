@@ -23,7 +23,8 @@ Cutoffs: TypeAlias = float | Mapping[str, float] | pd.Series | Table | None
 
 #: Slots of ``uns["cytokit"]``.
 BARCODES, SEPARATIONS = "barcodes", "barcode_separations"
-METHODS = ("mixture", "catalyst")
+#: Each method, and the publication that it follows.
+METHODS = {"mixture": "", "catalyst": "Zunder et al. 2015, Nature Protocols 10:316"}
 POOL = "pool"
 
 BIN_WIDTH, _N_BINS = 0.025, 56

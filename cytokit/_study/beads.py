@@ -26,6 +26,8 @@ Masses: TypeAlias = tuple[int, ...]
 
 #: Slots of ``uns["cytokit"]``.
 BEADS, TRACES, BASELINE = "beads", "bead_traces", "bead_baseline"
+DOUBTS = "acquisition_doubts"
+CITATION = "Finck et al. 2013, Cytometry A 83:483"
 #: Marks the files that cytokit has normalised. It stays true of any copy of their raw values.
 KEYWORD = "BEADS_NORMALIZED"
 
@@ -219,7 +221,26 @@ def store_beads(
     saved = pd.DataFrame({"mass": baseline.index.to_numpy(int), "counts": baseline.to_numpy(float)})
     for slot, value in (BEADS, table), (TRACES, joined), (BASELINE, saved):
         provenance.store(adata, slot, value.rename(index=str))
+    store_doubts(adata, dict(zip(facts, reasons, strict=True)))
     return table
+
+
+def store_doubts(adata: AnnData, doubts: Mapping[str, str]) -> None:
+    """Keep what is in doubt about each sample's beads or barcodes, for the verdicts on samples."""
+    table = pd.DataFrame(list(doubts.items()), columns=[schema.SAMPLE, "reason"])
+    provenance.store(adata, DOUBTS, table.rename(index=str))
+
+
+def with_doubts(verdicts: pd.DataFrame, adata: AnnData) -> pd.DataFrame:
+    """Flag, in a table of verdicts by sample, those whose beads or barcodes are in doubt."""
+    if (table := provenance.stored(adata, DOUBTS)) is None:
+        return verdicts
+    doubts = table.astype(str).set_index(schema.SAMPLE)["reason"].reindex(verdicts.index, fill_value="")
+    return verdicts.assign(
+        status=verdicts["status"].mask(doubts != "", "suspect"),
+        reason=(doubts + " " + verdicts["reason"]).str.strip(),
+        flagged=verdicts["flagged"] | (doubts != ""),
+    )
 
 
 def _doubts(row: dict, peers: Mapping[str, float], has_raw: bool) -> str:

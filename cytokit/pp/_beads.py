@@ -107,7 +107,14 @@ def normalize_beads(
     if before := [name for name in samples if done[name]]:
         wrote += f"; {listing(before, 3)} left alone, since {done[before[0]]} (force=True overrules that)"
     provenance.record(
-        adata, "normalize_beads", wrote, baseline=target, window=window, force=force, layer=source
+        adata,
+        "normalize_beads",
+        wrote,
+        baseline=target,
+        citation=study.CITATION,
+        window=window,
+        force=force,
+        layer=source,
     )
     return adata if copy else None
 

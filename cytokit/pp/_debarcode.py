@@ -97,7 +97,14 @@ def debarcode(
     wrote = f"obs[{key_added!r}]; {n_cells:,} of {adata.n_obs:,} events in {len(names)} samples"
     wrote += f"; unused codes put the error at {wrong / n_cells:.2%}" if n_cells and wrong >= 0 else ""
     provenance.record(
-        adata, "debarcode", wrote, method=method, cutoffs=cutoffs, layer=layer, key_added=key_added
+        adata,
+        "debarcode",
+        wrote,
+        method=method,
+        citation=barcodes.METHODS[method],
+        cutoffs=cutoffs,
+        layer=layer,
+        key_added=key_added,
     )
     return adata if copy else None
 

@@ -15,6 +15,8 @@ from cytokit.methods.mass import spillover
 from cytokit.methods.mass.codes import MOST_CHANNELS
 
 _PROBE = 50_000
+#: Thousands of beads a metal, which fix its medians far better than one day's spill repeats on the next.
+_MOST_EVENTS = 250_000
 
 
 def are_pooled_beads(cells: AnnData) -> bool:
@@ -31,6 +33,8 @@ def spillover_from_pooled_beads(cells: AnnData, stained: Markers = None) -> pd.D
     isotopes, counts = metals(cells), ion_counts(cells)
     columns = list(isotopes)
     names = np.array(detectors(cells))[columns]
+    if len(counts) > _MOST_EVENTS:
+        counts = counts[np.sort(np.random.default_rng(0).choice(len(counts), _MOST_EVENTS, replace=False))]
     counts = counts if len(columns) == cells.n_vars else counts.take(columns, axis=1)
     found = spillover.single_metals(spread_of_cells(counts, _PROBE))
     if stained is None:

@@ -16,6 +16,7 @@ from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike, file_digest, require_replaceable, together, write_csv, writing
 from cytokit._core.log import logger, progress, quiet
 from cytokit._core.parallel import use_cores
+from cytokit._core.version import __version__
 from cytokit._formats.tables import Table
 from cytokit._study import barcodes, beads
 from cytokit._study.beads import Baseline, Beads
@@ -25,7 +26,7 @@ from cytokit._study.records import stored_records
 from cytokit._study.sheet import Study
 from cytokit.io._file_names import file_stems
 from cytokit.workflow._folder import RunFolder, key_of
-from cytokit.workflow._pooled_files import RawFiles
+from cytokit.workflow._pooled_files import FEWEST_CELLS, RawFiles
 
 #: Where a run keeps the files, below ``out``.
 FOLDER = "preprocessed"
@@ -52,31 +53,19 @@ class Preprocessed(NamedTuple):
     exclude: Collection[str] = ()
     files: PreprocessedFiles | None = None
 
-    @property
-    def summary(self) -> AnnData:
-        """An object without events, for ``pl.beads`` and ``pl.barcodes``."""
-        return AnnData(uns={schema.UNS: self.files.uns} if self.files else None)
-
-    @property
-    def words(self) -> str:
-        """What was done, as sentences for the report."""
-        slots = self.files.uns if self.files else {}
-        sentences = {
-            beads.BEADS: "Counts were normalised by beads (Finck et al. 2013), and the beads removed. ",
-            barcodes.BARCODES: "Pooled samples were debarcoded. ",
-        }
-        return "".join(sentence for slot, sentence in sentences.items() if slot in slots)
-
-    def flag(self, quality: pd.DataFrame) -> pd.DataFrame:
-        """Add the doubts about beads and barcodes to a table of verdicts that has a column of samples."""
+    def describe(self, supercells: AnnData) -> None:
+        """Give a run's supercells the tables of beads and barcodes, the doubts, and these first steps."""
         if self.files is None:
-            return quality
-        doubts = quality[schema.SAMPLE].astype(str).map(self.files.doubts).fillna("")
-        return quality.assign(
-            status=quality["status"].mask(doubts != "", "suspect"),
-            reason=(doubts + " " + quality["reason"]).str.strip(),
-            flagged=quality["flagged"] | (doubts != ""),
-        )
+            return
+        for slot, table in self.files.uns.items():
+            provenance.store(supercells, slot, table)
+        beads.store_doubts(supercells, self.files.doubts)
+        steps = {
+            "normalize_beads": beads.BEADS in self.files.uns and {"citation": beads.CITATION},
+            "debarcode": barcodes.BARCODES in self.files.uns and {"method": "mixture"},
+        }
+        done = {name: step | {"version": __version__} for name, step in steps.items() if step}
+        provenance.store(supercells, "steps", provenance.to_json(done | provenance.steps(supercells)))
 
 
 def preprocess_files(
@@ -219,6 +208,8 @@ def _preprocess(
             state = PreprocessedFiles(
                 key, {}, *_process(files, targets, normalize, kind, given, method, claim)
             )
+        if absent := [sample for sample in targets if sample not in state.n_cells]:
+            logger.warning("Left out %s: fewer than %d events have the code.", listing(absent), FEWEST_CELLS)
         sheet = pools.samples[pools.samples[schema.SAMPLE].isin(list(state.n_cells))].reset_index(drop=True)
         sheet.insert(0, "file", [targets[sample].name for sample in sheet[schema.SAMPLE]])
         write_csv(sheet, out / _SHEET, overwrite=True)

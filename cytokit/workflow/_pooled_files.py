@@ -13,7 +13,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, layers, schema
 from cytokit._core.errors import InputError
-from cytokit._core.log import logger, progress, quiet
+from cytokit._core.log import progress, quiet
 from cytokit._core.parallel import map_chunks
 from cytokit._formats.fcs.text import number
 from cytokit._study import barcodes, beads
@@ -172,7 +172,6 @@ class _Writer:
             if (clock := beads.BeadChannels(cells).clock) is not None:
                 counts[:, clock] = steady_clock(counts[:, clock], len(counts))
         if len(counts) < fewest:
-            logger.warning("The sample %r is left out: only %d events have its barcode.", sample, len(counts))
             return
         obs = {schema.SAMPLE: pd.Categorical.from_codes(np.zeros(len(counts), np.int8), [sample])}
         part = new_cells(counts, counts, obs, pd.RangeIndex(len(counts)), cells.var)

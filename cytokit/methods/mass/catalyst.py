@@ -6,6 +6,7 @@ discards it; and a code in which all channels are positive can be read.
 
 import numpy as np
 
+from cytokit._core.parallel import library_threads, map_threads
 from cytokit.methods.mass.codes import Assignment, on_scale, read_codes
 
 _GRID = np.linspace(0, 1, 101)
@@ -13,8 +14,13 @@ _USUAL_CUTOFF = 0.3
 _MAHALANOBIS = 30
 
 
-def debarcode_catalyst(counts: np.ndarray, key: np.ndarray, cutoffs: np.ndarray | None = None) -> Assignment:
-    """Assign events x barcode channels to the rows of a key. Cutoffs that are not given are estimated."""
+def debarcode_catalyst(
+    counts: np.ndarray, key: np.ndarray, cutoffs: np.ndarray | None = None, spared: float = 0
+) -> Assignment:
+    """Assign events x barcode channels to the rows of a key. Cutoffs that are not given are estimated.
+
+    The Mahalanobis distance leaves at least the share ``spared`` of each code's events.
+    """
     values, sizes = on_scale(counts, np.float64), key.sum(axis=1)
     if np.ptp(sizes):
         sizes = np.arange(1, max(key.shape[1] - 1, sizes.max()) + 1)
@@ -39,9 +45,14 @@ def debarcode_catalyst(counts: np.ndarray, key: np.ndarray, cutoffs: np.ndarray 
     fitted = np.isfinite(cutoffs)
     cutoffs[~fitted] = np.median(cutoffs[fitted]) if fitted.any() else _USUAL_CUTOFF
     kept = separation >= np.append(cutoffs, np.median(cutoffs))[codes]
-    for rows in members:
+
+    def trim(rows: np.ndarray) -> None:
         rows = rows[kept[rows]]
-        kept[rows[_outliers(values[rows])]] = False
+        if (distances := _distances(values[rows])) is not None:
+            kept[rows] = distances <= max(_MAHALANOBIS, np.quantile(distances, spared) if spared else 0)
+
+    with library_threads(1):
+        map_threads(trim, members)
     return Assignment(codes, separation, kept, cutoffs)
 
 
@@ -69,10 +80,10 @@ def estimate_cutoff(separation: np.ndarray) -> float:
     return float(weight * -intercept / (2 * slope) + (1 - weight) * steps[falling.argmax()])
 
 
-def _outliers(values: np.ndarray) -> np.ndarray:
+def _distances(values: np.ndarray) -> np.ndarray | None:
     if len(values) > values.shape[1]:
         centred = values - values.mean(axis=0)
         covariance = centred.T @ centred / (len(values) - 1)
         if np.linalg.cond(covariance, 1) < 1 / np.finfo(float).eps:
-            return np.einsum("ij,ij->i", centred @ np.linalg.inv(covariance), centred) > _MAHALANOBIS
-    return np.zeros(len(values), bool)
+            return np.einsum("ij,ij->i", centred @ np.linalg.inv(covariance), centred)
+    return None

@@ -1,7 +1,8 @@
 """Spillover from beads that each carry one metal (Chevrier et al. 2018, Cell Systems 6:612).
 
-Departures from CATALYST: the stained channels are found from the events, and backgrounds are taken from at
-most 50,000 beads.
+Departures from CATALYST: the stained channels are found from the events; backgrounds are taken from at most
+50,000 beads; and a third of each metal's beads are kept whatever their Mahalanobis distance, whose limit of
+30 hardly any bead meets in a pool of 50 metals.
 """
 
 import numpy as np
@@ -32,7 +33,9 @@ def stained_channels(metals: np.ndarray) -> np.ndarray:
 
 def sort_beads(counts: np.ndarray, stained: np.ndarray) -> np.ndarray:
     """Give each bead's channel, or -1, by debarcoding with one code for each stained channel."""
-    labels = debarcode_catalyst(counts.take(stained, axis=1), np.eye(len(stained), dtype=bool)).labels
+    labels = debarcode_catalyst(
+        counts.take(stained, axis=1), np.eye(len(stained), dtype=bool), spared=1 / 3
+    ).labels
     return np.append(stained, -1)[labels]
 
 
