@@ -185,31 +185,6 @@ def biexponential(size):
     return Race(ck.pp.biexponential, normalize_biexp, fresh(size), lambda: (flow_study(size).copy(),))
 
 
-@case("pp.unmix", "flowutils")
-def unmix(size):
-    from flowutils.compensate import compensate_spectral_ols
-
-    spectra, values = pd.DataFrame(SPILL[:24], MARKERS[:24], CHANNELS), light(size.cells).astype(float)
-    ours = partial(ck.pp.unmix, flow_study(size), spectra)
-    return Race(ours, partial(compensate_spectral_ols, values, SPILL[:24], list(range(32))))
-
-
-def controls(size):
-    """Sixteen tubes, each half stained."""
-    rng, tube = np.random.default_rng(0), np.arange(size.cells) * 16 // size.cells
-    dye = rng.lognormal(9, 0.4, (size.cells, 1)) * rng.integers(2, size=(size.cells, 1))
-    values = (dye * SPILL[tube, :16] + rng.normal(50, 30, (size.cells, 16))).astype(np.float32)
-    cells = anndata.AnnData(values, var=pd.DataFrame(index=CHANNELS[:16]))
-    cells.obs["sample"] = pd.Categorical.from_codes(tube, MARKERS[:16])
-    return cells
-
-
-case("pp.estimate_spillover")(lambda size: Race(partial(ck.pp.estimate_spillover, controls(size))))
-case("pp.estimate_spectra")(
-    lambda size: Race(partial(ck.pp.estimate_spectra, controls(size), autofluorescence=False))
-)
-
-
 @case("get.linear", "numpy")
 def linear(size):
     ck.pp.arcsinh(cells := fresh(size)()[0], 150)

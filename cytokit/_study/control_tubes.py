@@ -20,7 +20,7 @@ from cytokit._formats.tables import MISSING, find_column, read_table, simplify
 from cytokit._study.channels import describe_channels, detectors, intensity_columns
 from cytokit._study.columns import SAMPLE_COLUMNS
 from cytokit._study.plan import StudyPlan, plan_study
-from cytokit._study.records import FileRecord, records_by_sample
+from cytokit._study.records import FileRecord, records_by_sample, stored_records
 from cytokit._study.sheet import DATASET_COLUMN, FILE_COLUMNS, Study, read_sheet
 from cytokit._vocabulary.channels import is_mass, is_raw_spectral
 from cytokit._vocabulary.tags import pulse
@@ -95,8 +95,8 @@ class Tubes:
         self.cells, self._plan, sheet = source
         self._columns, self._scatter, self.detectors = _channels(self.cells, detectors)
         records = records_by_sample(self.cells)
-        for name in self._plan.n_events if self._plan else ():
-            records.setdefault(name, [])  # an empty file
+        for record in stored_records(self.cells) if self._plan else ():
+            records.setdefault(record.sample, [record])  # an empty file
         if unstained is not None and unstained not in records:
             raise missing("sample", unstained, records)
         tubes = {name: _tube(name, files, sheet.get(name, {})) for name, files in records.items()}
@@ -150,12 +150,14 @@ def raw_values(adata: AnnData) -> np.ndarray:
     return adapter.matrix(adata, schema.RAW if schema.RAW in adata.layers else None)
 
 
-def scatters_like_beads(events: Control) -> bool:
-    """Tell beads by their even size: even sorted lymphocytes vary by more than a tenth."""
+def carrier_by_scatter(events: Control) -> str:
+    """Tell beads by their even size: even sorted lymphocytes vary by more than a tenth. Blank if unclear."""
     if events.scatter.shape[1] < 2 or not len(events.scatter):
-        return False
+        return ""
     variation = robust_sd(events.scatter) / np.median(events.scatter, axis=0).clip(1e-9)
-    return bool(variation.min() < 0.08 and variation.max() < 0.12)
+    return (
+        BEADS if variation.min() < 0.08 and variation.max() < 0.12 else CELLS * bool(variation.max() > 0.25)
+    )
 
 
 def gains_of(record: FileRecord) -> dict[str, float]:

@@ -16,7 +16,7 @@ from cytokit._core.log import logger, progress
 from cytokit._core.parallel import library_threads
 from cytokit._formats.tables import simplify
 from cytokit._study.channels import AUTOFLUORESCENCE
-from cytokit._study.control_tubes import BEADS, CELLS, Tube, Tubes, gains_of, other_gains, scatters_like_beads
+from cytokit._study.control_tubes import CELLS, Tube, Tubes, carrier_by_scatter, gains_of, other_gains
 from cytokit._study.instrument import top_of_range
 from cytokit._study.records import stored_records
 from cytokit._vocabulary.tags import pulse
@@ -74,7 +74,7 @@ class MeasuredControls:
         with library_threads(1):
             for name, tube in tubes.blanks.items():
                 events = tubes.events(tube).on_scale().thinned(20_000)
-                tube.carrier = tube.carrier or (BEADS if scatters_like_beads(events) else CELLS)
+                tube.carrier = tube.carrier or carrier_by_scatter(events) or CELLS
                 if len(events.light) >= MIN_EVENTS:
                     self._blanks[name] = events
                 else:
@@ -99,7 +99,8 @@ class MeasuredControls:
         if autofluorescence and self.unstained_cells:
             cells = self._study_cells()
             if len(cells.light) >= FEWEST_CELLS:
-                library = AutofluorescenceLibrary.learn(cells.light, np.array(list(rows.values())))
+                with library_threads(1):  # so that the library does not depend on the cores
+                    library = AutofluorescenceLibrary.learn(cells.light, np.array(list(rows.values())))
             rows[AUTOFLUORESCENCE] = cells.glow()
         elif autofluorescence:
             logger.warning(
@@ -146,7 +147,7 @@ class MeasuredControls:
     def _judge(self, tube: Tube) -> dict[str, object]:
         every = self.tubes.events(tube)
         events, stain, faults = every.on_scale(), None, []
-        tube.carrier = tube.carrier or (BEADS if scatters_like_beads(events) else "")
+        tube.carrier = tube.carrier or carrier_by_scatter(events)
         blank, n_lost = self._unstained_for(tube, events), len(every.light) - len(events.light)
         is_apt = bool(blank) and (
             blank == tube.unstained or tube.carrier in ("", self.tubes.blanks[blank].carrier)
@@ -155,8 +156,8 @@ class MeasuredControls:
             faults.append("too few events")
         elif base := self._blanks[blank] if is_apt else stand_in(events) or self._blanks.get(blank):
             stain = measure_stain(events, base)
-            if not is_apt and tube.carrier == CELLS:
-                faults.append("no unstained tube of cells")
+            if not is_apt and (tube.carrier == CELLS or base is self._blanks.get(blank)):
+                faults.append(f"no unstained tube of {tube.carrier}")
             if stain is None or stain.separation < _DIM:
                 faults.append("too dim")
         else:
@@ -166,7 +167,7 @@ class MeasuredControls:
             faults.append("too few positives")
         if stain and self._is_glow(stain):
             faults.append("like autofluorescence")
-            used = used and stain.separation >= _DIM
+            used = used and stain.separation >= _DIM and stain.like_glow < 0.98
         if n_lost > max(5, _SATURATED * (n_lost + n_positive)):
             faults.append("saturated")
         if change := other_gains(tube.gains, self._usual_gains, self.detectors):

@@ -184,7 +184,7 @@ def unmixed_channels(var: pd.DataFrame, model: Unmixing, name_by: Literal["dye",
 
 def apply_unmixing(adata: AnnData, model: Unmixing, var: pd.DataFrame, layer: str | None = None) -> AnnData:
     """Make the cells that an unmixed file would hold, with the channels from `unmixed_channels`."""
-    columns, values, solve = _columns(adata, model.spectra), _values(adata, layer), model.solver()
+    columns, values = _columns(adata, model.spectra), _values(adata, layer)
     kept = np.setdiff1d(np.arange(adata.n_vars), columns)
     raw, x = layers.layer_and_x((adata.n_obs, len(var)))
 
@@ -195,6 +195,7 @@ def apply_unmixing(adata: AnnData, model: Unmixing, var: pd.DataFrame, layer: st
         x[rows] = raw[rows]
 
     with library_threads(1):
+        solve = model.solver()
         map_chunks(fill, adata.n_obs, 4096)
     obs = {name: column.array.copy() for name, column in adata.obs.items()}
     cells = new_cells(raw, x, obs, adata.obs.index, var)

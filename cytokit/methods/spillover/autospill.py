@@ -54,7 +54,7 @@ def autospill(controls: Sequence[Control], top: float) -> tuple[np.ndarray, bool
 
 def scatter_gate(control: Control) -> Control:
     """Keep the densest population in forward and side scatter that is not debris in the corner."""
-    from scipy.spatial import Delaunay, QhullError
+    from scipy.spatial import ConvexHull, QhullError
 
     if control.scatter.shape[1] < 2 or len(control.light) < 2 * _FEWEST:
         return control
@@ -68,7 +68,8 @@ def scatter_gate(control: Control) -> Control:
         heights, _, places = _density(main, 1)
         own = heights[tuple(places.T)]
         dense = main[own > own.min() + 0.33 * np.ptp(own)]
-        inside = Delaunay(dense).find_simplex(points) >= 0
+        edges = ConvexHull(dense).equations
+        inside = (points @ edges[:, :2].T + edges[:, 2] <= 1e-9 * span.max()).all(axis=1)
     except (QhullError, ValueError):  # the events lie on a line, or none are left
         return control
     return control.take(inside) if inside.sum() >= _FEWEST else control

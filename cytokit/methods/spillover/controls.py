@@ -44,9 +44,9 @@ class Control(NamedTuple):
     def without_strays(self) -> Self:
         """Drop the few bright events of another colour that an unstained tube has from the tube before."""
         centre = np.median(self.light, axis=0)
-        far = (self.light - centre > 20 * robust_sd(self.light)).any(axis=1)
-        strays = far & (cosines(self.light, centre) < 0.9)
-        return self.take(~strays) if strays.mean() < 0.05 else self
+        reach = np.maximum(20 * robust_sd(self.light), 3 * (np.quantile(self.light, 0.96, axis=0) - centre))
+        strays = (self.light - centre > reach).any(axis=1) & (cosines(self.light, centre) < 0.9)
+        return self.take(~strays) if strays.mean() < 0.2 else self
 
     def glow(self) -> np.ndarray:
         """Give the autofluorescence of the main population in every detector."""
@@ -66,7 +66,7 @@ class Stain(NamedTuple):
     n_positive: int
     #: How many times further out the bright events lie than all but one in 200 unstained ones.
     separation: float
-    #: The cosine between the signal and the unstained events' light.
+    #: The cosine between the signal and the light of all unstained events, or of those of its scatter.
     like_glow: float
 
 
@@ -117,6 +117,8 @@ def measure_stain(control: Control, unstained: Control) -> Stain | None:
         direction = signal @ whiten / np.linalg.norm(signal @ whiten)
     if signal.max() <= 0:
         return None
+    pool, near = _matched(positive, unstained.take(slice(0)), unstained)
+    glows = np.array([unstained.light.mean(axis=0), pool[np.unique(near)].mean(axis=0)])
     negative, near = _matched(positive, control.take(amounts < limit), unstained)
     return Stain(
         signal,
@@ -124,7 +126,7 @@ def measure_stain(control: Control, unstained: Control) -> Stain | None:
         negative[np.unique(near)],
         int((amounts[stained] > 0.1 * top).sum()),
         float(level / limit),
-        float(cosines(signal, unstained.light.mean(axis=0))),
+        float(cosines(signal, glows).max()),
     )
 
 

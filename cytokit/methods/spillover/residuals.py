@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cytokit.methods.spillover.autofluorescence import robust_sd
+
 _FEWEST, _MOST = 60, 1500
 
 
@@ -29,18 +31,21 @@ def find_residuals(values: np.ndarray, spreads: np.ndarray) -> list[Residual]:
     """Test every ordered pair of columns of linear values, given the SD of each one's negative cells."""
     if len(values) < 2 * _FEWEST:
         return []
-    centres = _lowest_peak(values[:: -(-len(values) // 10_000)])[0]
-    centres = np.where(centres < 5 * spreads, centres, 0)  # every cell may be positive
-    values = values - centres
     bright = [_brightest(column, spread) for column, spread in zip(values.T, spreads, strict=True)]
-    found = [it for at, rows in enumerate(bright) for it in _test(values[rows], at, centres, spreads)]
+    # Zero is where the cells without the source lie, since the error itself moves all the others.
+    few, centres = values[:: -(-len(values) // 3000)], []
+    for column, spread in zip(few.T, spreads, strict=True):
+        centre = _lowest_peak(few[column <= max(5 * spread, np.quantile(column, 0.1))])[0]
+        centres.append(np.where(centre < 5 * spreads, centre, 0))  # every cell may be positive
+    found = [it for at, rows in enumerate(bright) for it in _test(values[rows], at, centres[at], spreads)]
     # Another marker of the same cells shows the same error. It goes once the clearest pair is mended.
     kept: list[Residual] = []
     for pair in sorted(found, key=lambda it: (it.slope > 0, -abs(it.tightness))):
-        cells = values[bright[pair.source]]
+        cells, centre = values[bright[pair.source]], centres[pair.source].copy()
         for known in kept:
             cells[:, known.target] -= known.slope * cells[:, known.source]
-        kept += [it for it in _test(cells, pair.source, centres, spreads) if it.target == pair.target]
+            centre[known.target] = centres[known.source][known.target]
+        kept += [it for it in _test(cells, pair.source, centre, spreads) if it.target == pair.target]
     return kept
 
 
@@ -52,7 +57,7 @@ def _brightest(column: np.ndarray, spread: float) -> np.ndarray:
 
 
 def _test(cells: np.ndarray, source: int, centres: np.ndarray, spreads: np.ndarray) -> list[Residual]:
-    cells = cells[cells[:, source] > 0]
+    cells = cells[cells[:, source] > centres[source]] - centres
     if len(cells) < _FEWEST:
         return []
     upper, _, lower = np.array_split(cells, 3)
@@ -63,6 +68,9 @@ def _test(cells: np.ndarray, source: int, centres: np.ndarray, spreads: np.ndarr
     is_over = (shifts < -2) & (tightness < -1) & (shifts + centres / spreads < -1)
     # A dim marker that all these cells share would make the dimmer third's slope `span` times as steep.
     is_line = np.abs(dimmer - slopes) < slopes * (span**0.4 - 1)
+    for at in np.flatnonzero((shifts > 3) & is_line):  # one side of a broad peak can be narrow by chance
+        ratios = upper[:, at] / upper[:, source]
+        tightness[at] = slopes[at] / max(robust_sd(ratios[ratios < 2 * slopes[at]]), 1e-9)
     is_tight = tightness > np.clip(1.2 * np.sqrt(np.abs(shifts)), 4, 8)
     is_under = (shifts > 3) & is_line & is_tight & (slopes < 1)
     return [

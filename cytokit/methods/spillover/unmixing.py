@@ -40,6 +40,7 @@ class _Kind(NamedTuple):
     leak: np.ndarray  # how the light that no dye explains predicts the rest of the dyes' error
     spreads: np.ndarray  # of that error, once it is taken out
     correlations: np.ndarray
+    brightness: float  # as an amount of the usual glow
 
 
 def per_cell(dyes: np.ndarray, glow: np.ndarray, library: AutofluorescenceLibrary, denoise: bool) -> Solver:
@@ -51,6 +52,8 @@ def per_cell(dyes: np.ndarray, glow: np.ndarray, library: AutofluorescenceLibrar
     """
     n_dyes = len(dyes)
     inverse, unexplained = np.linalg.pinv(dyes), np.linalg.svd(dyes)[2][n_dyes:].T
+    to_glow, plain = glow / (glow @ glow), np.linalg.pinv(np.vstack([dyes, glow]))
+    noise = np.sqrt(plain[:, -1] ** 2 @ library.covariances.diagonal(axis1=1, axis2=2).min(axis=0))
     kinds, whiteners, centres, priors = [], [], [], []
     for mean, covariance, share in zip(library.means, library.covariances, library.shares, strict=True):
         root = np.linalg.cholesky(unexplained.T @ covariance @ unexplained)
@@ -58,20 +61,18 @@ def per_cell(dyes: np.ndarray, glow: np.ndarray, library: AutofluorescenceLibrar
         leak = whiten.T @ unexplained.T @ covariance @ inverse
         errors = inverse.T @ covariance @ inverse - leak.T @ leak
         spreads = np.sqrt(np.diag(errors))
-        kinds.append(
-            _Kind(*map(frozen, (mean @ inverse, leak, spreads, errors / np.outer(spreads, spreads))))
-        )
+        arrays = map(frozen, (mean @ inverse, leak, spreads, errors / np.outer(spreads, spreads)))
+        kinds.append(_Kind(*arrays, brightness=float(max(mean @ plain[:, -1], noise))))  # type: ignore[misc]
         whiteners.append(whiten)
         centres.append(mean @ unexplained @ whiten)
         priors.append(2 * (np.log(np.diag(root)).sum() - np.log(share)))
-    to_glow, plain = glow / (glow @ glow), np.linalg.pinv(np.vstack([dyes, glow]))[:, :n_dyes]
     project = frozen(np.column_stack([inverse, to_glow, plain, unexplained]))
-    usual = unexplained.shape[1] + 2 * np.sqrt(2 * unexplained.shape[1])  # the top of a chi-square
+    usual = unexplained.shape[1] + 2 * (2 * unexplained.shape[1]) ** 0.5  # the top of a chi-square
     whiten, centre, prior, in_dyes = map(frozen, (np.hstack(whiteners), centres, priors, dyes @ to_glow))
 
     def solve(light: np.ndarray) -> np.ndarray:
         parts = light.astype(np.float32, copy=False) @ project
-        out, ordinary, rest = np.split(parts, [n_dyes + 1, 2 * n_dyes + 1], axis=1)
+        out, ordinary, rest = np.split(parts, [n_dyes + 1, 2 * n_dyes + 2], axis=1)
         misfits = (rest @ whiten).reshape(len(light), *centre.shape)
         misfits -= centre
         squares = np.einsum("ikd,ikd->ik", misfits, misfits)
@@ -80,8 +81,10 @@ def per_cell(dyes: np.ndarray, glow: np.ndarray, library: AutofluorescenceLibrar
             rows = np.flatnonzero(chosen == number)
             amounts = out[rows, :n_dyes] - kind.offset - misfits[rows, number] @ kind.leak
             # Bright stains bring noise of their own, for which the unstained cells' weights are wrong.
-            doubt = 1 - (float(usual) / squares[rows, number, None].clip(float(usual))) ** 2
-            amounts += doubt * (ordinary[rows] - amounts)
+            # A misfit that bright glow does not account for moves the cell towards ordinary least squares.
+            allowed = usual * (ordinary[rows, n_dyes] / kind.brightness).clip(1) ** 2
+            doubt = 1 - (allowed / squares[rows, number].clip(allowed)) ** 2
+            amounts += doubt[:, None] * (ordinary[rows, :n_dyes] - amounts)
             out[rows, n_dyes] -= amounts @ in_dyes
             if denoise:
                 _share_noise(amounts, kind.spreads, kind.correlations)
@@ -113,8 +116,9 @@ def _share_noise(amounts: np.ndarray, spreads: np.ndarray, correlations: np.ndar
         for i in range(n):
             value = load(z, i * LANES)
             square = value * value * splat(_DOUBT**-2)
-            square = where_less(square, splat(400.0), square, splat(400.0))
-            pivot = splat(1.002) + square * square * square
+            square = where_less(square, splat(20.0), square, splat(20.0))
+            sixth = square * square * square
+            pivot = splat(1.02) + sixth * sixth
             for j in range(i):
                 entry = splat(correlations[i, j])
                 for k in range(j):
