@@ -1,7 +1,7 @@
 """Raw mass cytometry files in; a normalised, debarcoded file for each sample out."""
 
 import gc
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +23,7 @@ from cytokit._study.beads import Baseline, Beads
 from cytokit._study.plan import plan_study
 from cytokit._study.pools import Pools, has_keys, read_pools
 from cytokit._study.records import stored_records
-from cytokit._study.sheet import Study
+from cytokit._study.sheet import Study, read_sheet
 from cytokit.io._file_names import file_stems
 from cytokit.workflow._folder import RunFolder, key_of
 from cytokit.workflow._pooled_files import FEWEST_CELLS, RawFiles
@@ -130,14 +130,21 @@ def preprocess_for_run(
     sheet: Study,
     folder: RunFolder,
     exclude: Collection[str],
-    normalize: bool,
+    normalize: bool | None,
+    is_gated: bool,
     baseline: Baseline,
     overwrite: bool,
 ) -> Preprocessed:
-    """Preprocess a study that has barcode keys, or raw files with beads. Any other is left as it is."""
-    if not isinstance(sheet, str | pd.DataFrame) and isinstance(sheet, Iterable):
+    """Preprocess a study that has barcode keys, or raw files with beads. Any other is left as it is.
+
+    Gates that come with the files were drawn on their values, so those are normalised only on request.
+    """
+    if isinstance(sheet, Iterator):
         sheet = list(sheet)
-    if not has_keys(sheet) and not (normalize and (baseline is not None or _shows_beads(sheet, exclude))):
+    is_pooled = has_keys(sheet)
+    if normalize is None:
+        normalize = is_pooled or baseline is not None or (not is_gated and _shows_beads(sheet, exclude))
+    if not is_pooled and not normalize:
         return Preprocessed(sheet, exclude)
     pools = read_pools(sheet, None, exclude)
     with folder.claimed():
@@ -148,12 +155,14 @@ def _shows_beads(sheet: Study, exclude: Collection[str]) -> bool:
     """Tell from a few files whether most of those that are not normalised yet have beads."""
     votes = []
     with suppress(InputError), quiet():  # the run itself says what is wrong
+        if plan_study(read_sheet(sheet, None, exclude).paths[:1]).files[0].instrument != "mass":
+            return False
         acquisitions = read_pools(sheet, None, exclude).acquisitions
         # Spread over the study first, since its batches may differ in this.
         step = max(1, len(acquisitions) // _FILES_TO_TRY)
         for one in (one for start in range(step) for one in acquisitions[start::step]):
             plan = plan_study(one.sheet)
-            if plan.files[0].instrument != "mass" or len(votes) == _FILES_TO_TRY:
+            if len(votes) == _FILES_TO_TRY:
                 break
             if not beads.why_normalized(stored_records(cells := plan.probe())):
                 channels, counts = beads.BeadChannels(cells), adapter.matrix(cells)
