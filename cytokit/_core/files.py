@@ -107,7 +107,8 @@ def require_replaceable(paths: Iterable[PathLike], *, overwrite: bool = False) -
     """Refuse paths that hold files of the user's. Call it before long work, so that the refusal is early."""
     if overwrite:
         return
-    if theirs := [path for path in map(Path, paths) if not is_replaceable(path.expanduser())]:
+    absolute = (Path(path).expanduser().absolute() for path in paths)
+    if theirs := [path for path in absolute if not is_replaceable(path)]:
         raise InputError(
             f"That would overwrite {listing((path.name for path in theirs), 3)} in {theirs[0].parent}, which "
             "cytokit did not write there, or which changed since. Choose another name, or pass "

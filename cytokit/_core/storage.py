@@ -106,7 +106,7 @@ def _read(file: BinaryIO, name: str) -> Any:
         if header["format"] <= FORMAT_VERSION:
             return _decode(header["model"], arrays)
     except _DAMAGE as error:
-        raise InputError(f"{name} is not a model saved by cytokit, or it is damaged.") from error
+        raise InputError(f"{name} is damaged, or cytokit did not save it. Copy or make it again.") from error
     raise InputError(f"{name} was saved by cytokit {header['version']}. Upgrade cytokit to open it.")
 
 
