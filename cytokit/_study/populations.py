@@ -138,13 +138,13 @@ def find_populations(
     if (key := gate_key(adata, groupby)) and (layer := _gate_layer(cells, key, groupby, labels)):
         return layer
     above = re.sub(r"(?<=_layer)\d+$", lambda depth: str(int(depth[0]) - 1), groupby)
-    if above := next(
+    if parents := next(
         (name for name in (above, coarser, COARSER.get(groupby)) if name != groupby and name in adata.obs),
         None,
     ):
         return _nested(
             labels,
-            cells.labels(above),
+            cells.labels(parents),
             split=coarser is not None,
             proper=coarser is None and groupby in COARSER,
         )

@@ -137,7 +137,7 @@ class Tally:
     def reduce(self, values: np.ndarray, reducer: Reducer) -> np.ndarray:
         """Reduce rows x columns to populations x samples x results."""
         values, weights, n_samples = values[self.pieces.rows], self.pieces.weights, len(self.samples)
-        parts, order = [], []
+        parts, order = [], list[int]()
         for numbers, places in self.found.partitions():
             slots = (places * n_samples).astype(np.int32)[self.found.atom_of] + self.piece_sample
             slots[(slots < 0) | (self.piece_sample < 0)] = -1

@@ -154,7 +154,12 @@ def differential_abundance(
     options = asdict(tester)
     if "model" in options:
         options |= options.pop("model") | {"weigh_by_cells": any(part.weighted for part in tests)}
-    details = {"method": method, "citation": tester.citation, "options": options, "parent": parent}
+    details: dict[str, Any] = {
+        "method": method,
+        "citation": tester.citation,
+        "options": options,
+        "parent": parent,
+    }
     details["model"] = _linear_model(checked, model) if method == "propeller" else method
     details |= {"share_of": kinds, "total_key": total_key}
     table = pd.concat(tables, ignore_index=True)

@@ -44,6 +44,13 @@ def test_one_subject_a_group_is_said():
     assert table["note"].str.contains("'patient'.*tested as independent").all()
 
 
+def test_a_doubtful_column_is_said_but_not_added():
+    few, uneven = repeated_study(0, 4, 6, column="xq"), repeated_study(0, 6, 4, column="xq")
+    with_column("group", np.resize(["a", "a", "b", "b", "b"], 24), uneven)
+    for cells in few, uneven:
+        assert states(cells)["note"].str.contains("'xq'.*tested as independent").all()
+
+
 def test_replicates_of_paired_samples_share_their_subjects_response():
     cells = with_column("group", np.resize(["a", "a", "b", "b"], 24), repeated_study(0, 6, 4))
     assert states(cells).attrs["design"] == "~ group + (1 | patient) + (1 | patient:group)"

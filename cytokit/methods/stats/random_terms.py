@@ -29,7 +29,7 @@ class RandomTerms:
         from scipy.sparse import csr_array
 
         self.codes = [np.unique(term, return_inverse=True)[1] for term in terms]
-        self.n_samples, self.nested, crossed = len(terms[0]), list[int](), []
+        self.n_samples, self.nested, crossed = len(terms[0]), list[int](), list[int]()
         for at in sorted(range(len(terms)), key=lambda at: -self.codes[at].max()):
             inside = not self.nested or lies_within(self.codes[self.nested[-1]], self.codes[at])
             (self.nested if inside else crossed).append(at)
