@@ -4,6 +4,7 @@ Values must be finite. A weight counts its value that many times, so supercells 
 Landmarks are positions in a curve's array; ``grid[position]`` puts them on the scale of the values.
 """
 
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
@@ -126,6 +127,13 @@ def _share_between_bins(
         mass[left + 1] += weight * (position - left)
 
 
+def spline_penalty(splines: Callable[..., np.ndarray], knots: np.ndarray) -> np.ndarray:
+    """Integrate the products of cubic splines' second derivatives, as R does: with 0.333 for a third."""
+    bend = splines(knots, nu=2)
+    start, change, lengths = bend[:-1], np.diff(bend, axis=0), np.diff(knots)[:, None]
+    return (lengths * start).T @ (start + change / 2) + (lengths * change).T @ (start / 2 + 0.333 * change)
+
+
 @cache
 def _spline(spar: float) -> tuple[np.ndarray, np.ndarray]:
     """Build the B-spline basis on the grid, and the matrix that turns heights into its coefficients."""
@@ -134,10 +142,7 @@ def _spline(spar: float) -> tuple[np.ndarray, np.ndarray]:
     grid = np.linspace(0, 1, N_POINTS)
     knots = grid[np.arange(119) * (N_POINTS - 1) // 118]
     splines = BSpline(np.pad(knots, 3, mode="edge"), np.eye(len(knots) + 2), 3)
-    basis, bend = splines(grid), splines(knots, nu=2)
-    start, change, lengths = bend[:-1], np.diff(bend, axis=0), np.diff(knots)[:, None]
-    # R integrates the squared second derivative with 0.333 for a third.
-    penalty = (lengths * start).T @ (start + change / 2) + (lengths * change).T @ (start / 2 + 0.333 * change)
+    basis, penalty = splines(grid), spline_penalty(splines, knots)
     gram = basis.T @ basis
     ratio = gram.diagonal()[2:-3].sum() / penalty.diagonal()[2:-3].sum()
     return basis, np.linalg.solve(gram + ratio * 256 ** (3 * spar - 1) * penalty, basis.T)
