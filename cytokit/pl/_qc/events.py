@@ -22,7 +22,7 @@ from cytokit.methods.blocks.density import density
 from cytokit.methods.qc import clock, segments
 from cytokit.methods.qc.flowcut import LOW_DENSITY, REASONS
 from cytokit.methods.qc.landmarks import thinned
-from cytokit.pl import _keys, _panels, _style
+from cytokit.pl import _keys, _panels, _rulers, _style
 from cytokit.pl._order import chosen
 from cytokit.pl._panels import Panels
 from cytokit.pl._qc.samples import FINDING_COLOURS
@@ -97,7 +97,7 @@ def flowcut(
         ax, n_panels, "marker", ncols=n_columns, width=2.7, height=2 + 0.8 * n_columns / n_panels
     )
 
-    dots = thinned(np.arange(len(values)), _MOST_DOTS)
+    dots, scales = thinned(np.arange(len(values)), _MOST_DOTS), _rulers.known_scales(adata, step["layer"])
     for panel, name, channel in zip(
         panels, adata.var_names[columns], segments.by_channel(values, columns), strict=False
     ):
@@ -114,6 +114,7 @@ def flowcut(
         panel.locator_params(nbins=4, steps=[1, 2, 5, 10])
         _shorten_numbers(panel.xaxis, across)
         _crop_to_bulk(panel.set_ylim, channel[dots])
+        _rulers.instrument_ticks(panel.yaxis, scales.get(name))
     if ax is not None:
         return _panels.drawn(panels)
 
@@ -186,6 +187,9 @@ def event_filters(
         _shorten_numbers(panel.xaxis, x)
         _shorten_numbers(panel.yaxis, y)
         _crop_to_bulk(panel.set_ylim, y)
+        for ruler, channel in zip((panel.xaxis, panel.yaxis), pair, strict=True):
+            marker = adata.var_names[adapter.marker_columns(adata, channel)[0]]
+            _rulers.instrument_ticks(ruler, _rulers.known_scales(adata).get(marker))
     figure = _panels.figure_of(panels[0])
     if ax is None:
         figure.suptitle(_style.literal(sample), fontsize=11)
