@@ -13,6 +13,7 @@ from cytokit.get._combinations import combination_counts
 from cytokit.get._embedding import embedding
 from cytokit.get._gates import gate_counts, gate_mask, gates
 from cytokit.get._labels import confusion, label_model, marker_matches
+from cytokit.get._mass import barcodes, bead_baseline, beads
 from cytokit.get._outcome import kaplan_meier, roc_curve
 from cytokit.get._planes import biaxial
 from cytokit.get._purity import purity
@@ -36,6 +37,9 @@ from cytokit.get._stats.summary import population_summary
 from cytokit.get._thresholds import density_thresholds, gate_placements, prototype_samples
 
 __all__ = [
+    "barcodes",
+    "bead_baseline",
+    "beads",
     "biaxial",
     "cell_type_evidence",
     "cell_types",

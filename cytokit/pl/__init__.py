@@ -9,6 +9,7 @@ from cytokit.pl._confusion import confusion
 from cytokit.pl._embedding import embedding
 from cytokit.pl._gating_strategy import backgate, gating_strategy
 from cytokit.pl._heatmap import heatmap
+from cytokit.pl._mass import barcodes, beads
 from cytokit.pl._nodes import cluster_graph, cluster_tree
 from cytokit.pl._outcome.evaluation import kaplan_meier, roc_curve, train_test_p
 from cytokit.pl._outcome.hierarchy import phenotype_hierarchy
@@ -22,6 +23,7 @@ from cytokit.pl._qc.samples import sample_quality
 from cytokit.pl._raters import rater_agreement
 from cytokit.pl._responses import responses
 from cytokit.pl._spillover import matrix_differences, similarity, spectra, spreading, stain_indices
+from cytokit.pl._spillover_matrix import spillover
 from cytokit.pl._split_tree import split_tree
 from cytokit.pl._stats.abundance import abundance, composition
 from cytokit.pl._stats.states import state_heatmap
@@ -31,8 +33,10 @@ from cytokit.pl._widget.draw import draw_gates
 __all__ = [
     "abundance",
     "backgate",
+    "barcodes",
     "batch_correction",
     "batch_emd",
+    "beads",
     "biaxial",
     "box",
     "cell_type_evidence",
@@ -63,6 +67,7 @@ __all__ = [
     "sample_quality",
     "similarity",
     "spectra",
+    "spillover",
     "spillover_edit",
     "split_tree",
     "spreading",

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cytokit.workflow._clean import clean_files
+    from cytokit.workflow._pooled import preprocess_files
     from cytokit.workflow._report.page import report
     from cytokit.workflow._results import Run, open_run
     from cytokit.workflow._run import run
 
-__all__ = ["Run", "clean_files", "open_run", "report", "run"]
+__all__ = ["Run", "clean_files", "open_run", "preprocess_files", "report", "run"]
 
 _HOMES = {
     "Run": "_results",
     "clean_files": "_clean",
     "open_run": "_results",
     "report": "_report.page",
+    "preprocess_files": "_pooled",
     "run": "_run",
 }
 
