@@ -25,6 +25,7 @@ _EXAMPLES = """examples:
   cytokit run samples.csv --panel panel.csv --out results \\
       --design "~ patient + condition" --contrast condition treated control
   cytokit qc fcs_folder --out cleaned
+  cytokit preprocess pool1.fcs pool2.fcs --key key.csv --out samples
   cytokit info fcs_folder --write-panel panel.csv --plot channels.png
   cytokit info tube1.fcs --keywords
 
@@ -125,6 +126,20 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", dest="rng", type=int, metavar="N", help="(default: 0)")
     run.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers do the files")
 
+    preprocess = command("preprocess", _preprocess)
+    add = preprocess.add_argument
+    add("sheet", nargs="+", help="a sheet of files and their keys, a folder of FCS files, or FCS files")
+    add("--out", required=True, metavar="DIR", help="the folder for the samples' files")
+    add("--key", metavar="FILE", help="the barcode key of files for which the sheet names none")
+    add("--exclude", nargs="+", action="extend", metavar="NAME", help="samples or pools to leave out")
+    add("--beads", choices=["eq4", "eq6", "beta"], help="(default: the kind that the events show)")
+    add("--method", choices=["mixture", "catalyst"], help="of debarcoding (default: mixture)")
+    add("--overwrite", action="store_true", help="also replace files that are not as cytokit wrote them")
+    add("--n-jobs", type=int, metavar="N", help="the cores to use (default: all)")
+    for add in run.add_argument_group("mass cytometry").add_argument, preprocess.add_argument:
+        add("--normalize", action=argparse.BooleanOptionalAction, help="by beads (default: raw files are)")
+        add("--baseline", metavar="FILE", help="an earlier batch's bead_baseline.csv, to share its scale")
+
     command("demo", _demo).add_argument("--out", metavar="DIR", help="(default: cytokit-demo)")
     add = info.add_argument
     add("--write-panel", metavar="CSV", help="also write the table as a panel, to edit and give to --panel")
@@ -145,6 +160,12 @@ def _qc(sheet: list[str], **options: Any) -> None:
     """Write cleaned FCS files, and say which samples are bad and why."""
     table = ck.workflow.clean_files(_study(sheet), **_nested(options))
     print(table.to_string(float_format="{:.1f}".format))
+
+
+def _preprocess(sheet: list[str], **options: Any) -> None:
+    """Write normalised, debarcoded FCS files from raw mass cytometry files."""
+    table = ck.workflow.preprocess_files(_study(sheet), **options)
+    print(table[["n_cells", "reason"]].to_string())
 
 
 def _demo(out: str = "cytokit-demo") -> None:
@@ -212,7 +233,7 @@ def _connect(address: str) -> Any:
 def _in_command_words(message: str) -> str:
     """Turn the Python arguments that a message suggests, such as ``join='inner'``, into options."""
     names = "out|panel|exclude|match_by|join|spillover|cofactor|viability|force|"
-    names += "design|contrast|gamma|n_clusters|reference_key|marker_map|names|parent"
+    names += "design|contrast|gamma|n_clusters|reference_key|marker_map|key|beads|baseline|names|parent"
     message = (
         message.replace("total_key=", "--total ")
         .replace("batch=False", "--no-batch")

@@ -19,6 +19,7 @@ from cytokit._study.preparation import Preparation
 from cytokit.workflow._analysis import Analysis, Comparison, label_keys
 from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder, key_of
 from cytokit.workflow._loop import find_populations
+from cytokit.workflow._pooled import Preprocessed
 from cytokit.workflow._populations import Labelling, write_supercells
 from cytokit.workflow._report.events import Events
 from cytokit.workflow._report.page import Report, quality_table
@@ -41,6 +42,7 @@ class StudyAtWork:
     excluded: list[str]
     warnings: list[str]
     client: Any
+    raw: Preprocessed
 
     @cached_property
     def results(self) -> dict[str, SampleFiles]:
@@ -60,6 +62,7 @@ class StudyAtWork:
         )
         del joined
         supercells, places = found.supercells, found.places(sizes)
+        self.raw.describe(supercells)
 
         state = {
             "key": key_of(found.keys, names, plan.samples.to_csv()),

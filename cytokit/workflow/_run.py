@@ -18,6 +18,7 @@ from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._formats.names import NameSource, read_names
 from cytokit._formats.tables import Table
 from cytokit._study.batches import require_correctable
+from cytokit._study.beads import Baseline
 from cytokit._study.design import choose_batch
 from cytokit._study.line_up import Join, MatchBy
 from cytokit._study.plan import plan_study
@@ -28,6 +29,7 @@ from cytokit.workflow import _populations as populations
 from cytokit.workflow._analysis import CELL_TYPE, plan_comparison
 from cytokit.workflow._finish import StudyAtWork
 from cytokit.workflow._folder import REPORT, RunFolder
+from cytokit.workflow._pooled import preprocess_for_run
 from cytokit.workflow._results import Run
 from cytokit.workflow._sample import Recipe, quality_options
 from cytokit.workflow._samples import process_samples
@@ -44,6 +46,8 @@ def run(
     exclude: Collection[str] = (),
     match_by: MatchBy = "both",
     join: Join = "exact",
+    normalize: bool | None = None,
+    baseline: Baseline = None,
     spillover: Table | Literal[False] | None = None,
     cofactor: float | None = None,
     quality_control: bool | Mapping[str, Any] = True,
@@ -79,6 +83,9 @@ def run(
     design, contrast, total_key
         As for `ck.tl.differential_abundance`. Without a design and a contrast there are no tests. The column
         of totals counts a sample's good cells; with ``parent``, the run works out that population's part.
+    normalize, baseline
+        For mass cytometry, as in `preprocess_files`, which a run does first if the sheet has barcode keys or
+        raw files have beads. By default files that come with ``gates`` are not normalised, unless pooled.
     spillover
         One matrix for all samples instead of each file's own, or ``False`` for no compensation.
     cofactor
@@ -134,8 +141,12 @@ def run(
         ):
             if value is not None and not least <= value < math.inf:
                 raise InputError(f"{name}= must be at least {least}, not {value}.")
+        with use_cores(n_jobs):
+            raw = preprocess_for_run(
+                sheet, folder, exclude, normalize, gates is not None, baseline, overwrite
+            )
         plan = plan_study(
-            sheet, panel=panel, exclude=exclude, match_by=match_by, join=join, skip_unreadable=True
+            raw.sheet, panel=panel, exclude=raw.exclude, match_by=match_by, join=join, skip_unreadable=True
         )
         if not plan.var[schema.ROLE].isin(schema.TYPE_ROLES).any():
             raise InputError("No channel is a marker to cluster on. Give some the role 'type' in panel=.")
@@ -172,7 +183,7 @@ def run(
         with folder.claimed(), use_cores(n_jobs):
             outcomes = process_samples(plan, recipe, folder.samples, client)
             excluded = [exclude] if isinstance(exclude, str) else list(exclude)
-            study = StudyAtWork(folder, plan, probe, preparation, outcomes, excluded, warnings, client)
+            study = StudyAtWork(folder, plan, probe, preparation, outcomes, excluded, warnings, client, raw)
             study.finish(labelling, given, parents, comparison)
     logger.info("run: the report is %s", Path(out, REPORT))
     return Run(folder.path)

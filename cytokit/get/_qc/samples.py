@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, schema
 from cytokit._core.errors import missing
+from cytokit._study.beads import with_doubts
 from cytokit._study.quality import FINDINGS, Summary, quality_summary
 from cytokit.methods.qc import cohort
 from cytokit.methods.qc.filters import FILTERS
@@ -52,7 +53,7 @@ def sample_quality(
     ``time_order``.
     """
     summary = quality_summary(adata)
-    return judge(summary, peer_codes(adata, summary, groupby), threshold, min_cells)[0]
+    return with_doubts(judge(summary, peer_codes(adata, summary, groupby), threshold, min_cells)[0], adata)
 
 
 def marker_shifts(adata: AnnData, *, groupby: str | Sequence[str] | None = None) -> pd.DataFrame:

@@ -119,6 +119,8 @@ def _flowcut(flow: Flow | None, step: Step) -> str:
 
 
 _SENTENCES: dict[str, Callable[[Step], str]] = {
+    "normalize_beads": lambda step: "Counts were normalised by calibration beads (Finck et al. 2013).",
+    "debarcode": lambda step: f"Pooled samples were debarcoded with {_method(step)}.",
     "arcsinh": _arcsinh,
     "transformed": lambda step: "The files were already transformed.",
     "gate": lambda step: f"Manual gates defined {step['n_populations']} populations.",
