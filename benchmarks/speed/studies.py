@@ -50,3 +50,9 @@ def open_run(size):
 def simulate(size):
     options = {"n_samples": size.samples, "n_cells": size.cells // size.samples}
     return Race(lambda folder: ck.datasets.simulate(folder, **options), setup=new_folder)
+
+
+@case("workflow.report", sizes=ALL)
+def report(size):
+    supercells = ck.workflow.open_run(finished(size)).supercells
+    return Race(lambda out: ck.workflow.report(supercells, out / "report.html", **QUESTION), setup=new_folder)

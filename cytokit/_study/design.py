@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from cytokit._core import layers, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
+from cytokit._study.quality import uneven_removal
 from cytokit._study.replicates import require_distinct, require_one_gain
 from cytokit._study.subjects import allow_for_subjects
 from cytokit._study.tally import Tally
@@ -61,9 +62,13 @@ def plan_test(
     if batch is not False and not technical and not columns_for("batch", checked.columns):
         require_one_gain(cells, checked.groups)
     sheet = cells.whole_sheet()
-    return allow_for_subjects(
+    checked = allow_for_subjects(
         checked, sheet.drop(columns=technical, errors="ignore"), amend=block is not False
     )
+    groups = {name: list(cells.samples[members]) for name, members in checked.groups.items() if name}
+    if uneven := uneven_removal(adata, groups):
+        checked.cautions.append(uneven[0].lower() + uneven[1:].rstrip("."))
+    return checked
 
 
 def _technical_columns(cells: Tally, batch: str | bool) -> list[str]:

@@ -9,6 +9,7 @@ import pytest
 import cytokit as ck
 from cytokit.methods.gates import GateTree, Range
 from cytokit.workflow._cli import main
+from tests.simulated import draw, write_file, write_study
 
 
 def sizes(run, key="cluster"):
@@ -140,3 +141,18 @@ def test_per_brain_microglia_are_unchanged_and_neutrophils_rise(shared, run, tmp
     inside = ck.workflow.run(sheet, out=tmp_path / "brain", parent="microglia", **options).abundance
     total = inside.query("labels == 'cluster'")["mean_WNV"].sum()
     assert total == pytest.approx(table["mean_WNV"]["microglia"], rel=1e-6)
+
+
+def test_results_say_when_cleaning_took_more_from_one_group(tmp_path):
+    rng = np.random.default_rng(0)
+    write_study(tmp_path, n_samples=8)
+    for number in range(8):
+        _, scatter, stains = draw(3000, rng)
+        debris = rng.random(3000) < (0.4 if number % 2 else 0.05)
+        scatter[debris] *= rng.uniform(0.05, 0.2, (debris.sum(), 1))
+        stains[debris] = rng.normal(0, 60, (debris.sum(), 10))
+        write_file(tmp_path / f"s{number}.fcs", scatter, stains)
+    question = {"design": "~ condition", "contrast": ("condition", "b", "a")}
+    result = ck.workflow.run(tmp_path / "samples.csv", out=tmp_path / "out", **question)
+    assert result.abundance["note"].str.contains("removed more from one group").all()
+    assert "removed more from one group" in result.report.read_text(encoding="utf-8")

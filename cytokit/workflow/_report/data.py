@@ -133,7 +133,11 @@ def _node(report: "Report", one: Population, values: pd.DataFrame, thresholds: p
         rows = one.rows_of(report.tables["abundance"])
         rows = rows.sort_values("denominator", key=lambda names: names != one.denominator, kind="stable")
         tests = [
-            {"contrast": row["contrast"], "change": change_in_abundance(row, asked), "note": row["note"]}
+            {
+                "contrast": row["contrast"],
+                "change": change_in_abundance(row, asked),
+                "note": row["note"] if pd.isna(row["p_value"]) else "",
+            }
             | {name: np.array(row[name]) for name in ("effect", "p_value", "fdr")}
             for row in rows.to_dict("records")
         ]

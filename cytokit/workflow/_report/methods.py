@@ -47,6 +47,8 @@ def methods_paragraph(steps: Mapping[str, Step], adata: AnnData, preparation: st
             f"Samples were the replicates, the design was {designs}, and p-values were adjusted by the "
             "method of Benjamini and Hochberg."
         )
+    if any(step.get("model") == "mixed" for step in tests):
+        sentences.append("Repeated samples were fitted by REML mixed models, with Satterthwaite's df.")
     if any(step.get("weighted") or step["options"].get("weigh_by_cells") for step in tests):
         sentences.append("Where few cells made them noisy, samples were weighted by their cells.")
     return " ".join(dict.fromkeys(filter(None, sentences)))
@@ -62,6 +64,8 @@ def citations(steps: Mapping[str, Step], adata: AnnData) -> list[str]:
 
 def _method(step: Step) -> str:
     """Name a step's method, with the authors and year of its citation."""
+    if step["method"] == "mixed":
+        step = {**step, "method": "linear mixed models"}
     sources = [part.strip().partition(",")[0] for part in step.get("citation", "").split(";")]
     return (
         f"{step['method']} ({'; '.join(sources)})" if any(sources) else f"cytokit's {step['method']} method"

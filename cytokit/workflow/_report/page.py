@@ -240,6 +240,9 @@ class Report:
         kinds = table["labels"].str.replace(r"_layer\d+$", "", regex=True).str.replace("_", " ")
         table = table.drop(columns=["labels", "share_of", "statistic"], errors="ignore")
         table.insert(1, "kind", kinds)
+        table["note"] = table["note"].where(
+            table["p_value"].isna(), ""
+        )  # the others' stand on the first screen
         empty = [name for name, values in table.items() if (values.isna() | (values == "")).all()]
         alike = [
             name

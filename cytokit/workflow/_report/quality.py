@@ -10,7 +10,7 @@ from cytokit import get
 from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.errors import listing
 from cytokit._core.log import logger
-from cytokit.get._qc.samples import FINDINGS
+from cytokit._study.quality import FINDINGS
 from cytokit.workflow._report.events import packed
 
 if TYPE_CHECKING:
