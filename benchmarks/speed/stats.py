@@ -148,7 +148,10 @@ def mixed_model(size):
     return Race(
         lambda: ck.tl.differential_state(cells, "label", design=DESIGNS["block"], contrast=CONTRAST),
         five_models,
-        their_share=5 * len(sheet) / (ck.get.counts(cells, "label") >= 10).to_numpy().sum() / cells.n_vars,
+        their_share=5
+        * len(sheet)
+        / int((ck.get.counts(cells, "label") >= 10).to_numpy().sum())
+        / cells.n_vars,
     )
 
 

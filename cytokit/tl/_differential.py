@@ -14,11 +14,10 @@ from cytokit._core.log import logger, progress
 from cytokit._study.design import Block, plan_test, uncorrected_layer
 from cytokit._study.same_scale import mend_joined
 from cytokit._study.tally import Parent, ShareOf, Tally, tally
-from cytokit._study.totals import numbers_of_cells
 from cytokit.methods.stats import BinomialMixed, Design, Limma, NegativeBinomial, Propeller, mixed
-from cytokit.methods.stats.abundance import test_by_denominator
 from cytokit.methods.stats.contrast import Contrast
 from cytokit.methods.stats.counts import CountModel
+from cytokit.tl._shares import compare_shares
 from cytokit.tl._test_tables import FDR_FAMILIES, record_tests, results_table
 
 _COUNT_MODELS = {"negativebinomial": NegativeBinomial, "binomialmixed": BinomialMixed}
@@ -129,7 +128,6 @@ def differential_abundance(
     cells = tally(adata, groupby, mask_obs, parent)
     checked = plan_test(cells, design, contrast, block, batch)
     kinds = _denominators(cells, share_of, total_key)
-    numbers = None if total_key is None else numbers_of_cells(cells, total_key)
     model = Limma(
         robust=robust,
         trend=trend,
@@ -138,19 +136,7 @@ def differential_abundance(
         correlation=correlation,
     )
     tester = _abundance_method(method, model, transform, min_cells=min_cells, min_samples=min_samples)
-    tests, tables = [], []
-    for kind in kinds:
-        wholes, denominators = cells.wholes(kind), cells.denominators(kind)
-        parts = cells.found.disjoint and (wholes == cells.totals[:, None]).all()
-        tests.append(
-            test_by_denominator(tester, cells.counts, cells.totals if parts else wholes, checked, numbers)
-        )
-        values = cells.shares(kind) * (1 if numbers is None else numbers[:, None])
-        names = {"population": cells.populations.to_numpy()}
-        table = results_table(names, checked, tests[-1:], values[None], wholes[None] > 0, "all")
-        table["share_of"] = "absolute" if total_key else kind
-        table["denominator"] = total_key or np.resize(denominators, len(table))
-        tables.append(table)
+    tests, table = compare_shares(cells, tester, checked, kinds, total_key)
     options = asdict(tester)
     if "model" in options:
         options |= options.pop("model") | {"weigh_by_cells": any(part.weighted for part in tests)}
@@ -162,7 +148,6 @@ def differential_abundance(
     }
     details["model"] = _linear_model(checked, model) if method == "propeller" else method
     details |= {"share_of": kinds, "total_key": total_key}
-    table = pd.concat(tables, ignore_index=True)
     return record_tests(adata, "differential_abundance", groupby, table, checked, tests, details)
 
 

@@ -184,6 +184,7 @@ def test_one_growing_lineage_does_not_shrink_the_types_of_another():
     )
     assert table.loc[("CD4 T", "all"), "fdr"] < 1e-4 and table.loc[("CD4 T", "parent"), "fdr"] > 0.05
     assert table.loc[("B", "parent"), "denominator"] == "all cells"  # it is its whole lineage
+    assert table.loc["B", "p_value"].nunique() == 1
 
 
 def test_plots_draw_true_shares_with_the_control_on_the_left(cells):
