@@ -6,6 +6,7 @@
 # sheet   the name of that sample sheet
 # panel   channel: [marker, role]
 # table   a table converted from the source: from `files` after their download, else only in a local copy
+# converted     the last of several files that are made from `files` after their download
 # labels  the names of the source's label numbers, from 1
 # gates   a table of the authors' label for each event of the sheet's files
 # markers a panel that comes with the set
@@ -821,6 +822,23 @@ catalyst:
   licence: GPL-2.0-or-later
   source: github.com/HelenaLC/CATALYST, data
   folder: reference/catalyst
+  converted: sample_key.csv
+  files:
+    upstream/raw_data.rda:
+      url: https://raw.githubusercontent.com/HelenaLC/CATALYST/09c7fe09fc57bf1ce71fa47562642b15a1cf5e4d/data/raw_data.rda
+      sha256: a23630bd1751104b7d9da77860684a3b3c86ab826a4a151137ef9e34c79afa3e
+    upstream/sample_ff.rda:
+      url: https://raw.githubusercontent.com/HelenaLC/CATALYST/09c7fe09fc57bf1ce71fa47562642b15a1cf5e4d/data/sample_ff.rda
+      sha256: 5671e17512d27f8901f9f2c3523c223772a27437f47e39affa27c2f32dc79279
+    upstream/sample_key.rda:
+      url: https://raw.githubusercontent.com/HelenaLC/CATALYST/09c7fe09fc57bf1ce71fa47562642b15a1cf5e4d/data/sample_key.rda
+      sha256: 2fdb8916c9cac0813907fa834fc3625eca63cdbc7f53eb571a052d84612e072a
+    upstream/ss_exp.rda:
+      url: https://raw.githubusercontent.com/HelenaLC/CATALYST/09c7fe09fc57bf1ce71fa47562642b15a1cf5e4d/data/ss_exp.rda
+      sha256: 09bd1ae7de1a152ec93d715716a3aac8533ab7538885990d664f9e4a740761fa
+    upstream/mp_cells.rda:
+      url: https://raw.githubusercontent.com/HelenaLC/CATALYST/09c7fe09fc57bf1ce71fa47562642b15a1cf5e4d/data/mp_cells.rda
+      sha256: 238e67bd16c37266fe554ef7e2f57beacf6b49de02737e0483a756fab7fdc413
 
 compass_tb_counts:
   about: Counts of CD4 T cells with each combination of 8 cytokines in 21 people with tuberculosis, with and without antigen

@@ -265,7 +265,7 @@ def _doubts(row: dict, peers: Mapping[str, float], has_raw: bool) -> str:
 
 def _trace(passed: np.ndarray, beads: np.ndarray, factors: np.ndarray, masses: Sequence[int]) -> pd.DataFrame:
     """Take the beads' medians in stretches of the run, apart from the smoothing that they are to check."""
-    parts = np.array_split(np.arange(len(beads)), np.clip(len(beads) // 50, 2, _TRACE_POINTS))
+    parts = np.array_split(np.arange(len(beads)), np.clip(len(beads) // 100, 5, _TRACE_POINTS))
     before, after = (
         np.ravel([np.median(values[part], axis=0) for part in parts])
         for values in (beads, beads * factors[:, None])

@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_array
 
+from cytokit._core.files import replacing
+from cytokit._formats.fcs.write import write_dataset
+
 Entry = dict[str, Any]
 
 
@@ -86,6 +89,25 @@ def compass_tb_counts(folder: Path, entry: Entry) -> pd.DataFrame:
     signs = long["gate"].str.rpartition("/")[2].str.findall("[+-]").to_list()
     return long.drop(columns="gate").join(pd.DataFrame(signs, columns=entry["combinations"]).eq("+") * 1)
 
+
+def catalyst(folder: Path) -> None:
+    """Write each of the R package's examples as an FCS file, and its key as a table."""
+    objects = {name: it for path in folder.glob("upstream/*.rda") for name, it in _read_r(path).items()}
+    key, acquisitions = objects.pop("sample_key"), objects.pop("raw_data").frames
+    for name, frame in (objects | {f"raw_data_{name}": acquisitions[name] for name in acquisitions}).items():
+        values, keywords = frame.exprs.to_numpy(), {}
+        for n, channel in enumerate(frame.parameters.data.to_dict("records"), 1):
+            keywords |= {f"$P{n}N": channel["name"], f"$P{n}B": "32", f"$P{n}E": "0,0"}
+            keywords |= {f"$P{n}R": str(int(values[:, n - 1].max()) + 1)}
+            keywords |= {f"$P{n}S": channel["desc"]} if isinstance(channel["desc"], str) else {}
+        with replacing(folder / f"{name}.fcs") as temporary, temporary.open("wb") as file:
+            write_dataset(file, keywords, [values], values.shape)
+    with replacing(folder / "sample_key.csv") as temporary:
+        key.astype(int).to_csv(temporary)
+
+
+#: Sets of several files, which their function writes itself.
+UNPACKERS: dict[str, Callable[[Path], None]] = {"catalyst": catalyst}
 
 CONVERTERS: dict[str, Callable[[Path, Entry], pd.DataFrame]] = {
     convert.__name__: convert

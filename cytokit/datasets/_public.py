@@ -15,7 +15,7 @@ from cytokit._core.errors import InputError, missing
 from cytokit._core.files import is_replaceable, replacing, write_csv
 from cytokit._core.log import progress
 from cytokit._study.channels import describe_channels
-from cytokit.datasets._convert import CONVERTERS
+from cytokit.datasets._convert import CONVERTERS, UNPACKERS
 from cytokit.io import read_study
 
 
@@ -77,6 +77,8 @@ def fetch(name: str) -> Path:
 
 def _small_tables(folder: Path, entry: dict[str, Any]) -> dict[str, pd.DataFrame]:
     tables = {}
+    if "converted" in entry and not (folder / entry["converted"]).exists():
+        UNPACKERS[name](folder)
     if "sheet" in entry:
         rows = [{"file": path, **file["row"]} for path, file in entry["files"].items() if "row" in file]
         tables[entry["sheet"]] = pd.DataFrame(rows)

@@ -40,7 +40,10 @@ def beads(adata: AnnData, *, ax: _panels.Panels = None) -> Figure:
         raise InputError("No sample has beads to draw. ck.get.beads says why each was left alone.")
     traces["place"] = table.index.get_indexer(traces[schema.SAMPLE])
     width = min(6 + 0.25 * len(table), 13)
-    panels = _panels.grid(ax, 2, "stage", width=width, height=2.6, ncols=1, sharex=True, sharey=True)
+    longest = max(map(len, table.index))
+    is_crowded = len(table) * longest > 11 * width
+    height = 2.6 + 0.03 * min(longest, 60) * is_crowded
+    panels = _panels.grid(ax, 2, "stage", width=width, height=height, ncols=1, sharex=True, sharey=True)
     colours = _style.palette(baseline.index)
     for panel, stage in zip(panels, ("before", "after"), strict=True):
         for mass, own in traces.groupby("mass"):
@@ -65,7 +68,6 @@ def beads(adata: AnnData, *, ax: _panels.Panels = None) -> Figure:
         panel.yaxis.set_major_formatter(StrMethodFormatter("{x:.0f}"))
         panel.yaxis.set_minor_formatter(NullFormatter())
     named = np.flatnonzero(table["flagged"] | (len(table) <= _MOST_NAMES))[:_MOST_NAMES]
-    is_crowded = len(table) * max(map(len, table.index)) > 11 * width
     panels[1].set_xticks(
         named + 0.5, map(_style.literal, table.index[named]), **_style.SLANTED if is_crowded else {}
     )

@@ -26,8 +26,8 @@ _KNEE = 2.5
 _LEAST_SD = 0.2
 #: Debris soaks up some of every barcode.
 _DEBRIS_SD = 0.8
-#: The chance above which an event is kept.
-_SURE = 0.6
+#: An event is kept above the first chance of being its code's cell, and below the second of being another's.
+_SURE, _MIX_UP = 0.6, 0.1
 #: A sample's levels count as much as those of all samples once it has this many cells.
 _FEW = 10
 #: A hypothesis this far behind the best, in log odds, is dropped.
@@ -69,8 +69,9 @@ def debarcode_mixture(counts: np.ndarray, key: np.ndarray) -> Assignment:
                 break
             labels = np.where(single > 0.5, best, -1)
             odds = (doublet.sum() + 1) / single.sum(), (debris.sum() + 1) / single.sum()
-        codes, (single, *_) = _classify(values, first.codes, model)
-        is_single = single > _SURE
+        codes, (single, doublet, debris) = _classify(values, first.codes, model)
+        is_single = (single > _SURE) & (1 - single - doublet - debris < _MIX_UP)
+        codes = np.where(is_single, codes, first.codes)
     return Assignment(
         np.where(codes < len(key), codes, -1), first.separation, is_single, np.full(len(key), np.nan)
     )
