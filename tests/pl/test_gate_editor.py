@@ -350,9 +350,11 @@ def test_two_open_editors_do_not_overwrite_each_other(draw):
 
 
 def test_a_named_file_is_taken_up_and_another_file_is_left_alone(draw, tmp_path):
-    draw("a", save_to="mine.json")
+    widget = draw("a", save_to="mine.json")
+    ck.io.write_gates(widget.gates, "mine.json")
+    draw("b", widget=widget)
     widget = draw(save_to="mine.json")
-    assert list(widget.gates) == ["a"]
+    assert list(widget.gates) == ["a", "b"]
     widget._receive(widget, {"action": "undo"}, [])
     assert not widget.gates
     (tmp_path / "notes.json").write_text("{}")

@@ -53,7 +53,7 @@ class Autosave:
 
     def save(self, tree: GateTree) -> None:
         """Write the tree. If something else has written the file since, that is kept and a new one begun."""
-        if self._read() not in (None, self._text):
+        if _content(self._read()) not in (None, _content(self._text)):
             self.path = _new_file(self.path.parent)
         self._write(json.loads(tree.to_json()))
 
@@ -91,6 +91,13 @@ def _new_file(folder: Path) -> Path:
     stem = f"gates_{datetime.now():%Y-%m-%d_%H%M%S}"
     names = (folder / f"{stem}{f'_{n}' * (n > 1)}.json" for n in range(1, 10_000))
     return next(path for path in names if not path.exists())
+
+
+def _content(text: bytes | None) -> object:
+    """Give a file's gates alone, which are the same if the user has written them over it."""
+    with suppress(ValueError, TypeError):
+        return json.loads(text or b"") | {"editor": None}
+    return text
 
 
 def _digest(tree: GateTree) -> str:

@@ -77,10 +77,12 @@ class Editor:
                     raise InputError(f"There is no population {path[-1]!r} any more.")
             getattr(self, f"_on_{action}")(**arguments)
             self._refresh()
-        except InputError as error:
+        except BaseException as error:  # an interrupt, too, leaves nothing half done
             vars(self).update(state, message=str(error))
             self.document.tree = held
             self._refresh()
+            if not isinstance(error, InputError):
+                raise
         self._revision += 1
         if (changed := self.snapshot() != before) and action not in ("undo", "redo"):
             self._past, self._future = [*self._past[-_UNDO_STEPS:], before], []

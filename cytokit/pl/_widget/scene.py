@@ -10,8 +10,9 @@ from cytokit._core.parallel import map_threads
 from cytokit._study.gate_axes import Subject
 from cytokit._study.sample_gates import plan
 from cytokit.get._planes import Plane
-from cytokit.methods.gates import Axis, display
+from cytokit.methods.gates import Axis, GateTree, display
 from cytokit.methods.gates.logic import references
+from cytokit.methods.gates.membership import in_dependency_order
 from cytokit.methods.gates.shapes import Path, Shape
 from cytokit.pl._widget.document import Document
 from cytokit.pl._widget.handles import describe_shape, region
@@ -103,14 +104,14 @@ class Scene:
 
     def _tally(self, sample: str, wanted: list[Path] | None = None) -> Tally:
         """Apply a sample's gates: all of them, or those that decide the ``wanted`` populations."""
-        gates = plan(self._document.tree, self._document.reader, sample)
+        gates = in_dependency_order(self._document.tree.gates_of(sample))
         if wanted is not None and sample != self._look.sample:
             needed = set(wanted)
             for path, gate in reversed(gates.items()):
                 needed |= {path[:-1], *references(gate)} if path in needed else set()
             gates = {path: gate for path, gate in gates.items() if path in needed}
         tally = self._tallies.pop(sample, None) or Tally(self._document, sample)
-        tally.update(gates)
+        tally.update(plan(GateTree(gates), self._document.reader, sample))
         others = [name for name in self._tallies if name != self._look.sample]
         while sum(self._tallies[name].nbytes for name in others) > _MEMORY:
             del self._tallies[others.pop(0)]
