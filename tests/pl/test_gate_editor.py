@@ -163,6 +163,20 @@ def test_every_tool_works_on_every_scale_of_real_files(shared, data):
     assert all(shown[f"auto {kind}"]["count"] > 50 for kind in DRAWN if kind != "quadrant")
 
 
+def test_drawn_gates_keep_their_counts_in_a_flowjo_workspace(shared, tmp_path):
+    cells, x, y = real_cells(shared, "arcsinh")
+    editor = Editor(cells, g.GateTree(), x, y)
+    for scale in "auto", "biex":
+        run(editor, "scale", axis=0, kind=scale)
+        for kind, points in DRAWN.items():
+            shown = run(editor, "draw", kind=kind, points=points, name=f"{scale} {kind}")
+    ck.io.write_gates(editor.snapshot(), tmp_path / "drawn.wsp", cells)
+    counts = counts_in_python(cells, ck.io.read_gates(tmp_path / "drawn.wsp")).droplevel(0)
+    assert counts.to_dict() == pytest.approx(
+        {name: gate["count"] for name, gate in shown.items()}, abs=5, rel=0.01
+    )
+
+
 def test_medians_are_in_instrument_units(shared):
     cells, x, y = real_cells(shared, "arcsinh")
     editor = Editor(cells, g.GateTree(), x, y)
@@ -360,4 +374,4 @@ def test_a_named_file_is_taken_up_and_another_file_is_left_alone(draw, tmp_path)
     (tmp_path / "notes.json").write_text("{}")
     with pytest.raises(ck.InputError, match="Name another file"):
         draw(save_to="notes.json")
-    assert "Cannot save" in draw("a", save_to="notes.json/gates.json").saved["problem"]
+    assert "not saved" in draw("a", save_to="notes.json/gates.json").saved["problem"]

@@ -13,7 +13,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter
 from cytokit._core.errors import InputError
-from cytokit._core.files import PathLike, replacing
+from cytokit._core.files import PathLike, writing
 from cytokit._study.channels import detectors
 from cytokit.methods.gates import GateTree
 
@@ -67,7 +67,7 @@ class Autosave:
 
     def _write(self, content: dict[str, Any], changed: int | None = None) -> None:
         text = json.dumps(content | {"editor": self._about}).encode()
-        with replacing(self.path) as temporary:
+        with writing(self.path, overwrite=True) as temporary:
             temporary.write_bytes(text)
             # The newest work is told by this time, which a file system would take from a coarser clock.
             os.utime(temporary, ns=(changed or time_ns(),) * 2)

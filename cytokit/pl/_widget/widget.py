@@ -77,7 +77,7 @@ class GateWidget(AnyWidget):
                 self._autosave.save(self._editor.snapshot())
                 self.saved = {"file": _short(self._autosave.path)}
             except OSError as error:
-                self.saved = {"problem": f"Cannot save to {self._autosave.path}: {error.strerror}."}
+                self.saved = {"problem": f"Your changes are not saved. {error}"}
 
 
 def _short(path: Path) -> str:
