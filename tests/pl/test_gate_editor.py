@@ -143,7 +143,10 @@ def real_cells(shared, name):
     return cells, "CD3", "CD19"
 
 
-@pytest.mark.parametrize("data", ["linear", "arcsinh", "logicle", "mass"])
+@pytest.mark.parametrize(
+    "data",
+    ["arcsinh", *(pytest.param(name, marks=pytest.mark.slow) for name in ("linear", "logicle", "mass"))],
+)
 def test_every_tool_works_on_every_scale_of_real_files(shared, data):
     cells, x, y = real_cells(shared, data)
     editor = Editor(cells, g.GateTree(), x, y)

@@ -71,7 +71,7 @@ def _contours(counts: np.ndarray) -> dict[str, Any]:
     tracer = contour_generator(middles, middles, density.T, line_type="Separate")
     dots = np.zeros((*counts.shape, 4), np.uint8)
     dots[(counts > 0) & (density < levels.min(initial=np.inf)), 3] = 170
-    lines = [np.round(line, 3).tolist() for level in levels for line in tracer.lines(level)]
+    lines = [np.array(line).round(3).tolist() for level in levels for line in tracer.lines(level)]
     # As text, because a widget would search nested lists for buffers, number by number.
     return {"lines": json.dumps(lines), "dots": _png(dots)}
 

@@ -23,7 +23,7 @@ def crossings(siblings: Mapping[Path, Shape]) -> dict[Path, Point]:
     for path, shape in siblings.items():
         for point in _corners(shape):
             meeting[point].append(path)
-    found = {}
+    found: dict[Path, Point] = {}
     for point, paths in meeting.items():
         shapes = {siblings[path] for path in paths} if len(paths) > 1 else set()
         needed = 4 if any(isinstance(shape, Polygon) for shape in shapes) else 2

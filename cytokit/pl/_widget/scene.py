@@ -72,7 +72,7 @@ class Scene:
         start = document.samples.index(sample) // PAGE * PAGE
         tiles = [self._tile(name) for name in document.samples[start : start + PAGE]] if look.grid else []
         pictures |= {f"tile {at}": tile.pop("picture") for at, tile in enumerate(tiles)}
-        view = {
+        view: dict[str, Any] = {
             "samples": document.samples,
             "channels": self._channels,
             "axes": [self._describe_axis(at) for at in range(len(self._shown))],

@@ -46,7 +46,8 @@ class Tally:
             self.weights = np.concatenate([planes.weights[rows] for rows in self._blocks])
         self._columns: dict[Hashable, np.ndarray] = {}
         self._verdicts: dict[Gate, np.ndarray] = {}
-        self.members = {(): self._population(np.arange(sum(map(adapter.count_rows, self._blocks))))}
+        everything = np.arange(sum(map(adapter.count_rows, self._blocks)))
+        self.members: dict[Path, Members] = {(): self._population(everything)}
 
     @property
     def nbytes(self) -> int:
@@ -59,7 +60,8 @@ class Tally:
 
     def update(self, gates: Mapping[Path, Gate]) -> None:
         """Apply gates, which come in dependency order."""
-        before, members = self.members, {(): self.members[()]}
+        before = self.members
+        members: dict[Path, Members] = {(): before[()]}
         for path, gate in gates.items():
             parent = members[path[:-1]]
             cause = (gate, parent, *(members[other] for other in references(gate)))
