@@ -69,6 +69,8 @@ def fetch(name: str) -> Path:
         converted = CONVERTERS[name](folder, entry)
         with replacing(folder / entry["table"]) as temporary:
             (converted.to_csv if temporary.suffix == ".csv" else converted.to_parquet)(temporary, index=False)
+    if "converted" in entry and not (folder / entry["converted"]).exists():
+        UNPACKERS[name](folder)
     for name, derived in _small_tables(folder, entry).items():
         if is_replaceable(folder / name):  # one that the user has edited stays
             write_csv(derived, folder / name)
@@ -77,8 +79,6 @@ def fetch(name: str) -> Path:
 
 def _small_tables(folder: Path, entry: dict[str, Any]) -> dict[str, pd.DataFrame]:
     tables = {}
-    if "converted" in entry and not (folder / entry["converted"]).exists():
-        UNPACKERS[name](folder)
     if "sheet" in entry:
         rows = [{"file": path, **file["row"]} for path, file in entry["files"].items() if "row" in file]
         tables[entry["sheet"]] = pd.DataFrame(rows)
