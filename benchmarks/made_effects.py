@@ -109,7 +109,7 @@ def p_values(tubes, seed):
         return [table["p_value"].dropna().to_numpy() for table in tables]
 
 
-def main(n_cohorts=3, *names):
+def main(n_cohorts=2, *names):
     found = {}
     for number, name in enumerate(SCENARIOS):
         if name in (names or SCENARIOS):

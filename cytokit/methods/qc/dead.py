@@ -86,8 +86,8 @@ def learn_dead(
         note = "far more dye than live cells have"
     lines = []
     for size in sizes:
-        knots, tops = _bright_live_cells(level, live, dead, size.offsets, growth)
-        lines.append((knots, np.maximum(flat, tops + np.clip((dead - tops) / 2.5, 0.5, 1.2))))
+        knots, limits = _bright_live_cells(level, live, dead, size.offsets, growth)
+        lines.append((knots, np.maximum(flat, limits)))
     if all(np.ptp(limits) == 0 for _, limits in lines):
         top = max([flat, *(limits[0] for _, limits in lines)])
         return Cut(note, box(y=(-np.inf, cofactor * np.sinh(top))), drift), 0
@@ -145,15 +145,15 @@ def _dead_peak(level: np.ndarray, live: float, large: np.ndarray) -> tuple[float
 def _bright_live_cells(
     level: np.ndarray, live: float, dead: float, offsets: np.ndarray, growth: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give steps of log scatter, and at each the 90th percentile of its brightest live population.
+    """Give steps of log scatter, and at each the level that its live populations stay below.
 
     A peak of the dye is alive if the cells' ``growth`` in both scatters accounts for it, and it is clearly
     dimmer than the ``dead`` or is a population with no dimmer cells of its size.
     """
     steps = np.floor(offsets / _BIN).clip(-1, 30).astype(int)
-    tops = np.full(steps.max() + 2, live)
-    n_bright = np.bincount(steps[level > dead - 0.8] + 1, minlength=len(tops))
-    for step in range(len(tops) - 1):
+    limits = np.full(steps.max() + 2, live)
+    n_bright = np.bincount(steps[level > dead - 1] + 1, minlength=len(limits))
+    for step in range(len(limits) - 1):
         if len(rows := np.flatnonzero(steps == step)) < 30:
             continue
         profile = Profile(level[rows], _BANDWIDTH, 0.8)
@@ -165,6 +165,9 @@ def _bright_live_cells(
             allowed = live + 0.5 + np.clip(_GROWTH * np.median(growth[near]), 0, _BRIGHTEST_LIVE)
             # The largest dead cells may have no live ones beside them either, but they only thin out.
             is_alone = (level[rows] < place - 1).mean() < 0.1 and n_bright[step + 1] >= n_bright[step]
-            if place < allowed and (place < dead - 0.8 or is_alone):
-                tops[step + 1] = place + 1.28 * min(profile.flank(top, 1), 0.6)
-    return _BIN * (np.arange(len(tops)) - 0.5) - _REACH, np.maximum.accumulate(tops)
+            limit = place + 1.28 * min(profile.flank(top, 1), 0.6) + 1.2
+            if place < min(allowed, dead - 1):
+                limits[step + 1] = min(limit, (place + dead) / 2)
+            elif place < allowed and is_alone:
+                limits[step + 1] = limit - 0.7
+    return _BIN * (np.arange(len(limits)) - 0.5) - _REACH, np.maximum.accumulate(limits)

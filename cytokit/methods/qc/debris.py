@@ -43,7 +43,7 @@ def bright_events(stains: np.ndarray) -> np.ndarray:
     """Mark, as markers x events, the values that are far above the noise and not far below the brightest."""
     bright = np.zeros(stains.shape[::-1], bool)
     for marks, values in zip(bright, np.ascontiguousarray(stains.T), strict=True):
-        if len(positive := thinned(values[values > _NOISE], 10_000)):
+        if len(positive := thinned(values[(values > _NOISE) & (values < np.inf)], 10_000)):
             np.greater(values, max(_NOISE, 0.2 * np.quantile(positive, 0.75)), out=marks)
     return bright
 

@@ -23,8 +23,8 @@ def cleaning_gates(adata: AnnData, *, order: Sequence[str] | None = None, max_sa
     """Draw the cuts of quality control: a column for each gate, on the events that reached it.
 
     The first row pools all samples, with each one's outline. The rows below it show single samples, from
-    the one that lost least to the one that lost most. The events, and so the percentages, are those that the
-    cuts were learnt from: up to 40,000 of each sample.
+    the one that lost least to the one that lost most. The plots and their percentages are of up to 40,000
+    events of each sample.
 
     Parameters
     ----------

@@ -18,6 +18,9 @@ from cytokit.methods.scales import Arcsinh
 from cytokit.methods.scales.cofactors import estimate_cofactors
 from cytokit.pp._qc.channels import Channels, linear_layer
 
+#: So many events place a cut well, and so many of each sample show its drift.
+_EVENTS, _EACH = 60_000, 2000
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -79,7 +82,8 @@ class Probe:
     def __init__(self, adata: AnnData, channels: Channels) -> None:
         self.adata, self.channels, self._reader = adata, channels, AxisReader(adata)
         self._measures: dict[int, Measure] = {}
-        self.rows = probe_rows(adata)
+        rows = probe_rows(adata)
+        self.rows = {name: thinned(own, max(_EACH, _EVENTS // len(rows))) for name, own in rows.items()}
         self.names = list(self.rows)
         self.samples = np.repeat(np.arange(len(self.rows)), list(map(len, self.rows.values())))
 
@@ -94,7 +98,7 @@ class Probe:
         columns = self.channels.stains + self.channels.viability
         if self.channels.is_mass or not self.channels.is_linear:
             return dict.fromkeys(columns, COFACTORS["mass"] if self.channels.is_mass else 1.0)
-        found = estimate_cofactors(self._linear(thinned(self._all_rows, 20_000), columns))
+        found = estimate_cofactors(self._linear(thinned(self._all_rows, 10_000), columns))
         return {column: cofactor.value for column, cofactor in zip(columns, found, strict=True)}
 
     @cached_property
@@ -111,7 +115,11 @@ class Probe:
         return np.concatenate(list(self.rows.values()))
 
     def _linear(self, rows: np.ndarray, columns: list[int]) -> np.ndarray:
-        values = adapter.matrix(self.adata, linear_layer(self.adata))[rows][:, columns].astype(np.float32)
+        values = (
+            adapter.matrix(self.adata, linear_layer(self.adata))[rows]
+            .take(columns, axis=1)
+            .astype(np.float32, copy=False)
+        )
         for at, column in enumerate(columns):
             if column in self.channels.inverses:
                 values[:, at] = self.channels.inverses[column](values[:, at])
