@@ -47,8 +47,8 @@ def choose_preparation(
     instrument, stains = instrument_of(probe, raw), adapter.marker_columns(probe, None, schema.MARKER_ROLES)
     if is_raw_spectral(probe.var_names[stains]) and list(probe.var_names) == detectors(probe):
         raise InputError(
-            "These are a spectral instrument's raw detectors. Use the unmixed files, or unmix these with "
-            "ck.pp.estimate_spectra and ck.pp.unmix."
+            "These are a spectral instrument's raw detectors. Use the unmixed files, give a run their single "
+            "stains with controls=, or unmix them with ck.pp.estimate_spectra and ck.pp.unmix."
         )
     samples = list(adapter.samples(probe).categories)
     if spillover is False:

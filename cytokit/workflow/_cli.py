@@ -86,6 +86,9 @@ def _parser() -> argparse.ArgumentParser:
         add("--no-compensation", dest="spillover", action="store_false", help="do not compensate")
         add("--cofactor", type=float, help="for arcsinh (default: one for each channel, from the study)")
         add("--overwrite", action="store_true", help="also replace files that are not as cytokit wrote them")
+    run.add_argument(
+        "--controls", metavar="PATH", help="single stains, to unmix or compensate by: a folder or sheet"
+    )
     for add in run.add_argument, qc.add_argument:
         add("--out", required=True, metavar="DIR", help="the folder for the results")
         add("--viability", metavar="MARKER", help="the dye of dead cells, if its name does not show it")
@@ -232,7 +235,7 @@ def _connect(address: str) -> Any:
 
 def _in_command_words(message: str) -> str:
     """Turn the Python arguments that a message suggests, such as ``join='inner'``, into options."""
-    names = "out|panel|exclude|match_by|join|spillover|cofactor|viability|force|"
+    names = "out|panel|exclude|match_by|join|controls|spillover|cofactor|viability|force|"
     names += "design|contrast|gamma|n_clusters|reference_key|marker_map|key|beads|baseline|names|parent"
     message = (
         message.replace("total_key=", "--total ")

@@ -50,7 +50,12 @@ class StudyAtWork:
         return {sample: SampleFiles(self.folder.samples, one.key) for sample, one in self.outcomes.items()}
 
     def finish(
-        self, labelling: Labelling, names: Names | None, parent: Sequence[str], comparison: Comparison | None
+        self,
+        labelling: Labelling,
+        names: Names | None,
+        parent: Sequence[str],
+        comparison: Comparison | None,
+        controls: dict[str, pd.DataFrame],
     ) -> None:
         """Label, count, test and report, and put the results in place."""
         folder, plan, manifest = self.folder, self.plan, self.folder.manifest() or {}
@@ -78,7 +83,7 @@ class StudyAtWork:
         analysis = Analysis(supercells, label_keys(supercells), comparison)
         if found.parent_shares is not None:
             analysis = analysis.scaled_totals(found.parent_shares)
-        tables = {"quality": quality_table(analysis), "names": found.names, **analysis.tables()}
+        tables = {"quality": quality_table(analysis), "names": found.names, **analysis.tables(), **controls}
         if (gate_counts := provenance.stored(supercells, GATE_COUNTS)) is not None:
             tables["gate_counts"] = gate_counts
         summary, summary_key = summarise(analysis, places, plan, self.preparation, self.results, self.client)

@@ -26,6 +26,7 @@ from cytokit.io._file_names import file_stems
 from cytokit.io._write import write_events
 from cytokit.tl._supercells import supercell_names
 from cytokit.workflow._analysis import CELL_TYPE, GATE, LINEAGE
+from cytokit.workflow._controls import RawSpectra, raw_spectra, with_raw_spectra
 from cytokit.workflow._folder import REPORT, STUDY, SUPERCELLS, RunFolder
 from cytokit.workflow._sample import Outcome, SampleFiles
 from cytokit.workflow._samples import join_column
@@ -45,6 +46,7 @@ class StudyRecord(storage.Storable):
     keys: dict[str, str]
     digests: dict[str, list[str]]
     tables: dict[str, pd.DataFrame]
+    raw: RawSpectra | None = None
 
     @classmethod
     def of(
@@ -58,7 +60,7 @@ class StudyRecord(storage.Storable):
         files = [file._asdict() | {"path": str(file.path)} for file in plan.files]
         keys = {sample: outcome.key for sample, outcome in outcomes.items()}
         digests = {sample: outcome.digests for sample, outcome in outcomes.items()}
-        return cls(files, plan.table, plan.var, vars(prepared), keys, digests, tables)
+        return cls(files, plan.table, plan.var, vars(prepared), keys, digests, tables, raw_spectra(plan))
 
 
 class Run:
@@ -191,7 +193,9 @@ class Run:
             files = [
                 file._replace(path=_moved(file.path, next(digests[file.sample]), by_name)) for file in files
             ]
-        return StudyPlan(tuple(files), self._record.sheet, self._record.var)
+        return with_raw_spectra(
+            StudyPlan(tuple(files), self._record.sheet, self._record.var), self._record.raw
+        )
 
     @cached_property
     def _saved_labels(self) -> AnnData:

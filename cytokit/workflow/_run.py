@@ -19,14 +19,15 @@ from cytokit._formats.names import NameSource, read_names
 from cytokit._formats.tables import Table
 from cytokit._study.batches import require_correctable
 from cytokit._study.beads import Baseline
+from cytokit._study.control_tubes import Controls
 from cytokit._study.design import choose_batch
 from cytokit._study.line_up import Join, MatchBy
-from cytokit._study.plan import plan_study
-from cytokit._study.preparation import choose_preparation
 from cytokit._study.sheet import Study
+from cytokit._study.unmixing import Unmixing
 from cytokit.methods.gates import GateTree
 from cytokit.workflow import _populations as populations
 from cytokit.workflow._analysis import CELL_TYPE, plan_comparison
+from cytokit.workflow._controls import plan_reading
 from cytokit.workflow._finish import StudyAtWork
 from cytokit.workflow._folder import REPORT, RunFolder
 from cytokit.workflow._pooled import preprocess_for_run
@@ -48,6 +49,7 @@ def run(
     join: Join = "exact",
     normalize: bool | None = None,
     baseline: Baseline = None,
+    controls: Controls | Unmixing | None = None,
     spillover: Table | Literal[False] | None = None,
     cofactor: float | None = None,
     quality_control: bool | Mapping[str, Any] = True,
@@ -86,6 +88,9 @@ def run(
     normalize, baseline
         For mass cytometry, as in `preprocess_files`, which a run does first if the sheet has barcode keys or
         raw files have beads. By default files that come with ``gates`` are not normalised, unless pooled.
+    controls
+        Single-stain controls, as `ck.pp.estimate_spectra` takes them, or a model from `ck.pp.fit_unmixing` or
+        its file. Raw spectral files are unmixed, and the panel then names the dyes; others are compensated.
     spillover
         One matrix for all samples instead of each file's own, or ``False`` for no compensation.
     cofactor
@@ -145,9 +150,17 @@ def run(
             raw = preprocess_for_run(
                 sheet, folder, exclude, normalize, gates is not None, baseline, overwrite
             )
-        plan = plan_study(
-            raw.sheet, panel=panel, exclude=raw.exclude, match_by=match_by, join=join, skip_unreadable=True
+        reading = plan_reading(
+            raw.sheet,
+            controls,
+            spillover,
+            panel,
+            exclude=raw.exclude,
+            match_by=match_by,
+            join=join,
+            skip_unreadable=True,
         )
+        plan = reading.plan
         if not plan.var[schema.ROLE].isin(schema.TYPE_ROLES).any():
             raise InputError("No channel is a marker to cluster on. Give some the role 'type' in panel=.")
         batch_key = choose_batch(plan.samples, batch)
@@ -173,7 +186,7 @@ def run(
             seed,
         )
         labelling.key([], plan.samples)
-        preparation = choose_preparation(probe, spillover=spillover, cofactor=cofactor)
+        preparation = reading.prepare(probe, cofactor)
         gates = gates if gates is None or isinstance(gates, GateTree) else io.read_gates(gates)
         given = None if names is None else read_names(names)
         parents = list(map(str, [] if parent is None else parent if is_list_like(parent) else [parent]))
@@ -184,6 +197,6 @@ def run(
             outcomes = process_samples(plan, recipe, folder.samples, client)
             excluded = [exclude] if isinstance(exclude, str) else list(exclude)
             study = StudyAtWork(folder, plan, probe, preparation, outcomes, excluded, warnings, client, raw)
-            study.finish(labelling, given, parents, comparison)
+            study.finish(labelling, given, parents, comparison, reading.tables)
     logger.info("run: the report is %s", Path(out, REPORT))
     return Run(folder.path)

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cytokit._core import provenance
+from cytokit._study.unmixing import METHODS as UNMIXING
 
 Step = Mapping[str, Any]
 
@@ -125,6 +126,7 @@ def _flowcut(flow: Flow | None, step: Step) -> str:
 _SENTENCES: dict[str, Callable[[Step], str]] = {
     "normalize_beads": lambda step: "Counts were normalised by calibration beads (Finck et al. 2013).",
     "debarcode": lambda step: f"Pooled samples were debarcoded with {_method(step)}.",
+    "unmix": lambda step: f"Spectra were unmixed by {UNMIXING[step.get('method', 'ols')]}.",
     "arcsinh": _arcsinh,
     "transformed": lambda step: "The files were already transformed.",
     "gate": lambda step: f"Manual gates defined {step['n_populations']} populations.",
