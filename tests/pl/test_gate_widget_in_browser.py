@@ -59,6 +59,12 @@ def show(browser, tmp_path):
         browser.save_screenshot(tmp_path / "editor.png")
 
 
+def scroll_origin(page):
+    from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
+
+    return ScrollOrigin.from_element(page.find(".paper"))
+
+
 def assert_counts_match(page, cells, tree, sample):
     table = ck.get.gate_counts(ck.tl.gate(cells, tree, copy=True)).query("sample == @sample")
     shown = {name.removesuffix(" *"): count for name, count in page.counts().items() if name != "All cells"}
@@ -121,6 +127,17 @@ def test_zoom_size_scale_and_overlay_leave_gates_where_they_were_drawn(shared, s
     page.draw("rectangle", "CD4 T", (-0.02, 0.2), (0.8, 0.8))
     np.testing.assert_allclose(widget.view["populations"][0]["handles"], [(0.5, 0.1), (0.9, 0.4)], atol=0.01)
     before, counts = widget.gates, page.counts()
+    page.drag((0.2, 0.9), (0.6, 0.9))
+    np.testing.assert_allclose(widget.view["window"], [(0.3, 0.8), (0, 0.5)], atol=0.01)
+    page.press("fit")
+    page.answered(
+        page.actions()
+        .key_down(CONTROL)
+        .scroll_from_origin(scroll_origin(page), 0, -30)
+        .key_up(CONTROL)
+        .perform
+    )
+    assert np.ptp(widget.view["window"]) < 0.9
     page.press("fit")
     corner = page.actions().move_to_element_with_offset(page.find(".plot"), 234, 226)
     page.answered(corner.click_and_hold().move_by_offset(100, 100).release().perform)

@@ -169,6 +169,8 @@ def test_bad_input_names_its_remedy(cells, tb):
         (cells, {}, "combination_counts"),
         (tb.assign(count=tb["count"] / 7), {}, "whole counts"),
         (tb.assign(total=tb["total"] // 2), {}, "more cells than its total"),
+        (tb.assign(TNF=tb["TNF"].mask(tb.index == 5)), {}, "'' for 'TNF' in line"),
+        (tb.assign(subject=tb["subject"].mask(tb.index == 5, "SC01")), {}, "'SC001', 'SC01' as 'subject'"),
         (tb.drop(columns="total"), {}, "'total'"),
         (tb.rename(columns={"subject": "who"}), {}, "subject_key="),
         (tb, {"control": ("stimulation", "unstimulated")}, "Did you mean 'Unstimulated'"),
