@@ -262,7 +262,7 @@ def _process(
             write_csv(table, out / name, overwrite=True)
     _draw(written.summary, lambda name: claim(out / name))
     n_cells = f"{sum(written.n_cells.values()):,}"
-    logger.info("preprocess: %s cells of %s samples, in %s", n_cells, len(written.n_cells), out)
+    logger.info("preprocess: %s cells of %s samples", n_cells, len(written.n_cells))
     return written.n_cells, written.doubts, written.summary.uns.get(schema.UNS, {})
 
 
