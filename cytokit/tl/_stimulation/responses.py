@@ -61,7 +61,7 @@ def responses(
     """
     require_positive("fdr", fdr, 1)
     require_positive("min_fold", min_fold)
-    tubes = read_tubes(counts, [*np.ravel(control)[:1], *np.ravel(subject_key or [])])
+    tubes = read_tubes(counts, [*np.ravel(np.array(control, object))[:1], *np.ravel(subject_key or [])])
     is_control = control_tubes(tubes.sheet, control)
     keys = sheet_columns(tubes.sheet, subject_key) or columns_for("subject", tubes.sheet.columns)[:1]
     if not keys or control[0] in keys:
