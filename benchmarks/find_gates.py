@@ -1,6 +1,6 @@
-"""Strategies for a sort, scored on cells that they have not seen. Run with ``python -m benchmarks.find_gates``.
+"""Strategies for a sort, scored on unseen cells. Run with ``python -m benchmarks.find_gates``.
 
-With ``--hypergate``, R's package of that name runs on the same cells, which takes about ten minutes.
+With ``--hypergate``, R's package of that name runs on the same cells, which takes a minute more.
 """
 
 import logging

@@ -88,6 +88,20 @@ def gate_workspace(size):
     return Race(partial(ck.tl.gate, cells, ck.io.read_gates(workspace)), theirs)
 
 
+@case("io.write_gates, a FlowJo workspace with its counts", sizes=ONCE)
+def write_workspace(size):
+    cells = ck.io.read_fcs(fcs := data_folder() / "gating/flowjo_flowsom_mouse/68983.fcs")
+    tree = ck.io.read_gates(fcs.with_name("gating.wsp"))
+    return Race(partial(ck.io.write_gates, tree, scratch("ours.wsp"), cells))
+
+
+@case("tl.find_gates", sizes=ALL)
+def find_gates(size):
+    """Its peer is in R: see ``python -m benchmarks.find_gates``."""
+    cells = study(size, 32)
+    return Race(partial(ck.tl.find_gates, cells, "label", cells.obs["label"].iloc[0]))
+
+
 case("get.gates", sizes=ONCE)(lambda size: Race(partial(ck.get.gates, gated(size))))
 case("get.gate_mask")(lambda size: Race(partial(ck.get.gate_mask, gated(size), "g5")))
 case("get.gate_counts", sizes=ALL)(lambda size: Race(partial(ck.get.gate_counts, gated(size))))

@@ -1,9 +1,8 @@
 """OpenCyto-style gating templates."""
 
 from cytokit._core.errors import InputError, listing
-from cytokit._core.log import logger
 from cytokit._formats.tables import MISSING, Table, find_column, read_table
-from cytokit.methods.templates.steps import Step, in_order, parse_step
+from cytokit.methods.templates.steps import Step, in_order, parse_steps
 
 _REQUIRED = {
     "alias": ("alias", "population", "name"),
@@ -17,6 +16,7 @@ _OPTIONAL = {
     "collapseDataForGating": ("collapseDataForGating", "collapse"),
     "groupBy": ("groupBy",),
     "preprocessing_method": ("preprocessing_method",),
+    "preprocessing_args": ("preprocessing_args",),
 }
 _MOST_ROWS = 1000
 
@@ -30,7 +30,7 @@ def template_steps(source: Table) -> list[Step]:
         raise InputError(f"{where} needs the columns {listing(lacking)}. It has {listing(table.columns)}.")
     if len(table) > _MOST_ROWS:
         raise InputError(f"{where} has {len(table):,} rows, but may have {_MOST_ROWS:,}.")
-    steps, skipped = [], set()
+    steps: list[Step] = []
     for line, cells in table.where(~table.isin(MISSING), "").iterrows():
         # Spreadsheets want an apostrophe before a bare sign.
         row = {name: cells[column].removeprefix("'") if column else "" for name, column in columns.items()}
@@ -39,12 +39,11 @@ def template_steps(source: Table) -> list[Step]:
         try:
             if not row["parent"]:
                 raise InputError("It has no parent. Write root for all cells.")
-            steps.append(parse_step(row, f"{where}, line {line}"))
+            steps += parse_steps(row, f"{where}, line {line}")
         except InputError as error:
             raise InputError(f"{where}, line {line}: {error}") from None
-        skipped |= {row["preprocessing_method"]} - {""}
+        if len(steps) > 4 * _MOST_ROWS:
+            raise InputError(f"{where} makes over {4 * _MOST_ROWS:,} gates.")
     if not steps:
         raise InputError(f"{where} has no gates.")
-    if skipped:
-        logger.warning("Gates are placed without the template's preprocessing, %s.", listing(sorted(skipped)))
     return in_order(steps)

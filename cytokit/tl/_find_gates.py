@@ -37,9 +37,9 @@ def find_gates(
 ) -> GateTree:
     """Find a short strategy of two-marker gates that isolates a population, as for a sort.
 
-    Each gate is a convex polygon of up to eight chosen edges. The gates are fitted to four fifths of the cells,
-    and their purity and yield are measured on the other fifth. The aim is that of hypergate (Becht et al. 2019,
-    Bioinformatics 35:301), which finds a box of thresholds by another method.
+    Each gate is a convex polygon. The gates are fitted to four fifths of the cells, and their purity and
+    yield are measured on the other fifth. The aim is that of hypergate (Becht et al. 2019, Bioinformatics
+    35:301), which finds a box of thresholds by another method.
 
     Parameters
     ----------
@@ -95,7 +95,7 @@ def find_gates(
     is_target = labels.isin(wanted)[cells.rows]
     if min(is_target.sum(), (~is_target).sum()) < _FEWEST_CELLS:
         raise InputError(
-            f"Finding gates takes at least {_FEWEST_CELLS} cells in {name!r} and as many outside it, and there "
+            f"It takes at least {_FEWEST_CELLS} cells in {name!r} and as many outside it, and there "
             f"are {is_target.sum():,} and {(~is_target).sum():,}. Check population and mask_obs."
         )
 

@@ -16,6 +16,8 @@ COLUMNS = [
     "gating_args",
     "collapseDataForGating",
     "groupBy",
+    "preprocessing_method",
+    "preprocessing_args",
 ]
 T_CELLS = ("T", "+", "root", "CD3", "gate_mindensity")
 
@@ -106,19 +108,146 @@ def test_doubtful_gates_are_reported(cells, caplog):
         (("a", "+", "T", "CD45", "mindensity"), "no marker or channel 'CD45'"),
         (("a", "+", "T", "CD4", "mindensty"), "Did you mean 'mindensity'"),
         (("a", "+", "T", "CD4,CD8", "mindensity"), "a sign for each"),
-        (("a", "+/-", "T", "CD4", "mindensity"), "makes 2 populations"),
+        (("a,b,c", "+/-", "T", "CD4", "mindensity"), "makes 2 populations"),
         (("a", "+", "T", "CD4", "mindensity", "range=c(1,2)"), "Did you mean 'gate_range'"),
         (("a", "+", "T", "CD4", "mindensity", "gate_range=3"), "cannot use"),
         (("a", "+", "T", "CD4", "mindensity", "adjust=print(1)"), "Cannot read the arguments"),
         (("a", "+", "T", "CD4", "mindensity", "min=99"), "No sample has"),
         (("a", "+", "T", "CD4", "refGate", "T"), "cuts 'CD4'"),
         (("a", "+", "T", "CD4", "quantile", "", "TRUE", "site"), "'site'"),
+        (("a", "+", "T", "CD4", "mindensity", "", "", "", "warpSet"), "'warpSet' is not available"),
+        (("a", "+", "T", "CD4", "flowClust", "trans=1"), "trans can only be 0"),
+        (("a", "+", "T", "CD4", "flowClust", "K=2,neg=2"), "none beyond it"),
+        (("a", "+", "T", "CD4", "flowClust", "K=3", "", "", "prior_flowClust", "K=2"), "the same K"),
+        (("*", "+/-", "T", "CD4", "mindensity", "positive=FALSE"), "both sides"),
+        (("a", "+", "T", "", "polyFunctions", ":".join("T" * 30)), "2 to 8 populations"),
     ],
 )
 def test_a_faulty_row_is_named_and_nothing_is_written(cells, row, message):
     with pytest.raises(ck.InputError, match=f"line 3: .*{message}"):
         ck.tl.template_gate(cells, template(T_CELLS, row))
     assert "gate_layer1" not in cells.obs
+
+
+def curves():
+    rng = np.random.default_rng(0)
+    two = np.r_[rng.normal(0.5, 0.3, 700), rng.normal(2.6, 0.4, 300)]
+    three = np.r_[rng.normal(0, 0.3, 500), rng.normal(1.6, 0.3, 100), rng.normal(3.4, 0.4, 400)]
+    values = np.float32([two, three, rng.gamma(4, 0.25, 1000)]).T
+    return AnnData(values, var=pd.DataFrame(index=["two", "three", "skewed"]))
+
+
+def thresholds(cells, *rows):
+    ck.tl.template_gate(cells, template(*rows))
+    return ck.get.gate_placements(cells)["threshold"].to_numpy()
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "from_r"),
+    [
+        ("mindensity", "", [1.70118, 1.76856, 0.14261]),
+        ("gate_mindensity", "gate_range=c(1,3), positive=FALSE", [1.70118, 1.76856, 3]),
+        ("mindensity2", "", [1.70118, 1.76856, 2.41040]),
+        ("gate_mindensity2", "gate_range=c(0,2), peaks=2", [1.70118, 1.76856, 1.82964]),
+        ("tailgate", "", [1.51181, 0.95863, 3.29986]),
+        ("cytokine", "tol=0.05, adjust=2, side='left'", [-0.77810, -1.37793, -0.42311]),
+    ],
+)
+def test_cuts_are_those_of_opencytos_r_functions(method, arguments, from_r):
+    rows = [(name, "+", "root", name, method, arguments) for name in curves().var_names]
+    np.testing.assert_allclose(thresholds(curves(), *rows), from_r, atol=2e-3)
+
+
+def test_positive_false_takes_the_cells_below_and_a_minus_the_rest():
+    rows = [(pop, pop, "root", "two", "mindensity", "positive=FALSE") for pop in "+-"]
+    ck.tl.template_gate(cells := curves(), template(*rows, ("ref", "+", "root", "two", "refGate", "+")))
+    assert ck.get.gate_counts(cells)["count"].tolist() == pytest.approx([700, 300, 300], abs=5)
+
+
+@pytest.mark.parametrize("preprocessing", ["", "prior_flowClust"])
+@pytest.mark.parametrize(
+    ("marker", "arguments", "cut"),
+    [
+        ("three", "K=3, pos=1", 0.9),
+        ("three", "neg=2, pos=1", 2.3),
+        ("three", "K=3, cutpoint_method='min_density', cutpoint_max=0.5", 0.5),
+        ("three", "K=3, neg=2, cutpoint_method='posterior_mean'", 1.6),
+        ("skewed", "neg=1, pos=0, quantile=0.5", 0.95),
+    ],
+)
+def test_mixtures_have_the_components_asked_for(marker, arguments, cut, preprocessing):
+    row = ("a", "+", "root", marker, "flowClust", arguments, "", "", preprocessing)
+    assert thresholds(curves(), row) == pytest.approx(cut, abs=0.15)
+
+
+def test_a_prior_carries_a_gate_to_a_sample_that_lacks_the_population():
+    rng = np.random.default_rng(0)
+    is_bright = np.r_[rng.random(3000) < 0.3, np.zeros(1000, bool)]
+    cells = AnnData(np.float32(rng.normal(4 * is_bright, 0.4))[:, None], var=pd.DataFrame(index=["x"]))
+    cells.obs["sample"] = pd.Categorical(np.arange(4000) // 1000)
+    row = (
+        "a",
+        "+",
+        "root",
+        "x",
+        "flowClust",
+        "K=2, cutpoint_method='prior_density'",
+        "",
+        "",
+        "prior_flowClust",
+    )
+    assert thresholds(cells, row) == pytest.approx(2, abs=0.2)
+
+
+@pytest.mark.parametrize("group_by", ["", "batch"])
+def test_a_standardised_tail_does_not_depend_on_the_units(cells, group_by):
+    row = ("a", "+", "root", "CD19", "tailgate", "", "", group_by, "standardize_flowset")
+    cuts = thresholds(cells, row)
+    cells.X *= 1000
+    np.testing.assert_allclose(thresholds(cells, row), 1000 * cuts, rtol=1e-3)
+    assert holds(cells, "a", "B")
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments"), [("quadGate.seq", "gFunc='mindensity'"), ("quadGate.tmix", "K=4")]
+)
+def test_quadrants_share_out_their_parent(method, arguments):
+    rng = np.random.default_rng(0)
+    truth = rng.choice(4, 3000, p=[0.3, 0.1, 0.3, 0.3])
+    values = rng.normal(np.array([(0, 4), (2.5, 3), (4, 0), (0, 0)])[truth], 0.3)
+    cells = AnnData(np.float32(values), var=pd.DataFrame(index=["x", "y"]))
+    ck.tl.template_gate(cells, template(("0,1,2,3", "*", "root", "x,y", method, arguments)))
+    assert ck.get.gate_counts(cells)["count"].sum() == cells.n_obs
+    assert (cells.obs["gate_layer1"].astype(int) == truth).mean() > 0.97
+
+
+@pytest.mark.parametrize(
+    ("angle", "corner"), [("", (9, 9)), ("2.4", (-9, 9)), ("3.9", (-9, -9)), ("5.5", (9, -9))]
+)
+def test_a_transitional_gate_takes_one_corner(angle, corner):
+    values = np.random.default_rng(0).multivariate_normal([0, 0], [[2, 1], [1, 2]], 2000)
+    corners = [(9, 9), (-9, 9), (-9, -9), (9, -9)]
+    cells = AnnData(np.float32([*corners, *values]), var=pd.DataFrame(index=["x", "y"]))
+    arguments = f"K=1, transitional=TRUE, translation=0.1, transitional_angle={angle or 'NULL'}"
+    ck.tl.template_gate(cells, template(("a", "+", "root", "x,y", "flowClust", arguments)))
+    inside = np.asarray(ck.get.gate_mask(cells, "a"))
+    assert inside[:4].tolist() == [point == corner for point in corners] and 0.25 < inside.mean() < 0.5
+
+
+def test_rows_expand_as_in_opencyto(cells):
+    rows = template(
+        ("ignored", "+/-", "root", "<CD3>", "mindensity", "subSample=0.5, plot=FALSE"),
+        ("helper", "+-", "root", "CD4,CD8", "mindensity"),
+        ("B", "+", "<CD3>+,<CD3>-", "CD19", "quantile", "probs=0.5"),
+        ("mixed", "+", "root", "", "boolGate", "helper|CD8+&!<CD3>+"),
+        ("all", "+", "root", "", "polyFunctions", "<CD3>+:CD8+"),
+    )
+    ck.tl.template_gate(cells, rows)
+    assert {"<CD3>+/B", "<CD3>-/B", "CD8+"} < set(ck.get.gates(cells)) and "CD4+" not in ck.get.gates(cells)
+    helper, cd8, cd3 = (np.asarray(ck.get.gate_mask(cells, name)) for name in ("helper", "CD8+", "<CD3>+"))
+    np.testing.assert_array_equal(ck.get.gate_mask(cells, "mixed"), (helper | cd8) & ~cd3)
+    np.testing.assert_array_equal(ck.get.gate_mask(cells, "<CD3>+&!CD8+"), cd3 & ~cd8)
+    assert holds(cells, "<CD3>+&CD8+", "CD8 T")
 
 
 def test_thresholds_are_warped_from_the_gated_sample(cells, caplog):

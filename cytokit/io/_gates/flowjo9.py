@@ -22,6 +22,7 @@ from cytokit.io._gates.flowjo_axes import biexponential, file_gain, parameter_pr
 from cytokit.io._gates.regions import DISPLAY_CHANNELS, bounded, polygon, side
 from cytokit.methods import gates as g
 from cytokit.methods.gates.axes import Compensation, numbers
+from cytokit.methods.gates.logic import from_left
 from cytokit.methods.gates.shapes import BIEXPONENTIAL_TOP, Path
 from cytokit.methods.scales import Scale
 
@@ -105,18 +106,15 @@ class _Gates:
         """Read a formula such as ``G0 & ! G1 | G2``, from left to right."""
         names = [(entry.text or "").strip().strip('"') for entry in element.iterfind("GatePaths/*/*")]
         found = [elements.operand(name, path, self._paths) for name in names]
-        formula = "&" + text(element, "specification").replace(" ", "")
-        if not re.fullmatch(r"([&|]!?G\d{1,3}){1,100}", formula):
-            raise InputError(f"Its formula, {formula[1:80]!r}, cannot be read.")
-        kind: type[g.And | g.Or] = g.And
+        formula = text(element, "specification").replace(" ", "")
+        if not re.fullmatch(r"!?G\d{1,3}([&|]!?G\d{1,3}){,100}", formula):
+            raise InputError(f"Its formula, {formula[:80]!r}, cannot be read.")
         terms: list[g.Gate | Path] = []
-        for sign, negated, digits in re.findall(r"([&|])(!?)G(\d+)", formula):
+        for negated, digits in re.findall(r"(!?)G(\d+)", formula):
             if int(digits) >= len(found) or not (operand := found[int(digits)]):
                 raise InputError("It combines populations that the sample does not have.")
-            joiner = g.And if sign == "&" else g.Or
-            kind, terms = joiner, terms if joiner is kind or len(terms) < 2 else [kind(*terms)]
             terms.append(g.Not(operand) if negated else operand)
-        return kind(*terms)
+        return from_left(terms, re.findall("[&|]", formula))
 
     def _shape(self, element: Element) -> g.Gate:
         if any(optional(element, "adjustX", "adjustY")):

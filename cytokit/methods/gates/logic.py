@@ -1,6 +1,6 @@
 """Gates that combine populations, or other gates."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
@@ -68,6 +68,16 @@ class Not(Boolean):
 
     def contains(self, cells: Cells) -> np.ndarray:
         return ~np.logical_or.reduce([operand.contains(cells) for operand in self.operands])
+
+
+def from_left(terms: Sequence[Gate | Name], signs: Sequence[str]) -> Gate:
+    """Join terms by the ``&`` or ``|`` between them, from left to right, as FlowJo 9 and OpenCyto do."""
+    kind: type[Boolean] = And
+    joined = [terms[0]]
+    for term, sign in zip(terms[1:], signs, strict=True):
+        joiner = And if sign == "&" else Or
+        kind, joined = joiner, [*(joined if joiner is kind or len(joined) < 2 else [kind(*joined)]), term]
+    return kind(*joined)
 
 
 def references(gate: Gate) -> list[Path]:

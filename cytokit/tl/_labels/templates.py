@@ -1,6 +1,7 @@
 """Gates that are placed anew in each sample."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter, provenance
+from cytokit._core import adapter, provenance, schema
 from cytokit._core.adapter import Mask
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger, quiet
@@ -21,15 +22,16 @@ from cytokit.methods.gates import Axis, GateTree
 from cytokit.methods.gates.axes import WORKING
 from cytokit.methods.gates.matching import match_file
 from cytokit.methods.templates.cells import GatedSample, Placement
+from cytokit.methods.templates.cuts import NO_TAIL, ONE_PEAK
 from cytokit.methods.templates.flowlearn import COPIED, learn_gates
 from cytokit.methods.templates.place import BORROWED, place_gates
-from cytokit.methods.templates.placers import ONE_PEAK
 from cytokit.methods.templates.steps import Step
 from cytokit.tl._gate import gate
 from cytokit.tl._labels.inputs import MarkerMap, find_channels
 
 _DOUBTS = {
     ONE_PEAK: "has no valley to cut, so its threshold is the end of the range",
+    NO_TAIL: "has a density that never flattens to tol, so its threshold is the last value",
     BORROWED: "has too few cells, so it has the other samples' gate",
     COPIED: "is not a threshold, or has too few cells, so it was copied unmoved",
 }
@@ -48,15 +50,21 @@ def template_gate(
 ) -> AnnData | None:
     """Place a template's gates in each sample, as OpenCyto does (Finak et al. 2014), and apply them.
 
+    A method or argument that is not reproduced is refused. The departures from OpenCyto 2.13: a sample with
+    under 20 parent cells gets the others' gate; a number in ``groupBy`` groups samples in their order, not
+    at random; ``collapseDataForGating`` without ``groupBy`` pools all samples, as OpenCyto's manual says but
+    its code does not; and random draws have a fixed seed.
+
     Parameters
     ----------
     adata
         Transformed cells or supercells.
     template
         A file or DataFrame with the columns ``alias``, ``pop``, ``parent``, ``dims`` and ``gating_method``,
-        and optionally ``gating_args``, ``collapseDataForGating`` and ``groupBy``. The methods are
-        ``mindensity``, ``flowDensity`` (Malek et al. 2015), ``quantile``, ``tail``, ``flowClust``,
-        ``singlet``, ``boundary``, ``refGate`` and ``boolGate``.
+        and optionally ``gating_args``, ``collapseDataForGating``, ``groupBy``, ``preprocessing_method`` and
+        ``preprocessing_args``. The methods are ``mindensity``, ``mindensity2``, ``flowDensity`` (Malek et al.
+        2015), ``quantile``, ``tailgate``, ``flowClust``, ``singletGate``, ``quadGate.seq``,
+        ``quadGate.tmix``, ``boundary``, ``refGate``, ``boolGate`` and ``polyFunctions``.
     layer
         The values to gate instead of ``X``. Numbers in ``gating_args`` are on their scale.
     marker_map
@@ -73,8 +81,7 @@ def template_gate(
     axes = {}
     for step in steps:
         for dim in step.dims:
-            own_map = {name: other for name, other in (marker_map or {}).items() if dim in (name, other)}
-            if (marker := find_channels(adata, [dim], own_map)["marker"].iloc[0]) is None:
+            if (marker := _marker(adata, dim, marker_map)) is None:
                 error = missing("marker or channel", dim, adata.var_names, "Pair it with marker_map=.")
                 raise InputError(f"{step.where}: {error}")
             axes[dim] = Axis(marker, layer=layer or WORKING)
@@ -82,9 +89,9 @@ def template_gate(
         adata, layer=layer, markers=[str(axis.channel) for axis in axes.values()], mask_obs=mask_obs
     )
     samples = _samples(AxisReader(adata), mask_obs)
-    pools = {step.where: _pools(adata, step, list(samples)) for step in steps}
+    groups = {step.where: _groups(adata, step, list(samples)) for step in steps}
     with use_cores(n_jobs):
-        placements = place_gates(steps, axes, samples, lambda step: pools[step.where])
+        placements = place_gates(steps, axes, samples, lambda step: groups[step.where])
     adata = adapter.writable(adata, copy, key_added)
     citation = "Finak et al. 2014, PLoS Comput Biol 10:e1003806"
     _apply(adata, samples, placements, "template_gate", key_added, mask_obs, n_jobs, citation)
@@ -175,18 +182,39 @@ def _own_gates(gates: GateTree, reader: AxisReader, sample_map: Mapping[str, str
     return matches
 
 
-def _pools(adata: AnnData, step: Step, samples: list[str]) -> list[list[str]]:
-    """Group the samples that share a gate."""
-    if step.pool_by is None or isinstance(step.pool_by, int):
-        return [samples[at : at + (step.pool_by or 1)] for at in range(0, len(samples), step.pool_by or 1)]
+def _marker(adata: AnnData, dim: str, marker_map: MarkerMap) -> str | None:
+    """Find a marker by any of its names or, as OpenCyto does, by the start of one: ``HLA`` for ``HLA-DR``."""
+    own_map = {name: other for name, other in (marker_map or {}).items() if dim in (name, other)}
+    bare = dim.strip("<>").removeprefix("Comp-")
+    for name, pairs in (dim, own_map), (bare, {}):
+        if (marker := find_channels(adata, [name], pairs)["marker"].iloc[0]) is not None:
+            return marker
+    start = re.compile(rf"(?<!\S){re.escape(bare)}(?![\d]|(?<=\d)[a-z])", re.IGNORECASE)
+    labels = [
+        adata.var_names,
+        *(adata.var[key] for key in (schema.CHANNEL, schema.MARKER) if key in adata.var),
+    ]
+    found = [
+        names[0] for names in zip(*labels, strict=True) if any(start.search(str(name)) for name in names)
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _groups(adata: AnnData, step: Step, samples: list[str]) -> list[list[str]]:
+    """Group the samples that share a pooled gate or their preprocessing."""
+    if not (step.collapse or step.preprocessing):
+        return [samples]
+    if isinstance(step.group_by, int):
+        return [samples[at : at + step.group_by] for at in range(0, len(samples), step.group_by)]
     sheet = adapter.sample_table(adata).loc[samples].assign(sample=samples)
-    pools: dict[tuple[str, ...], list[str]] = {}
-    for column in step.pool_by:
+    sheet = sheet if "name" in sheet else sheet.assign(name=samples)  # OpenCyto's column of samples
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for column in step.group_by:
         if column not in sheet:
             raise InputError(f"{step.where}: {missing('column of the samples', column, sheet.columns)}")
     for sample in samples:
-        pools.setdefault(tuple(str(sheet.loc[sample, column]) for column in step.pool_by), []).append(sample)
-    return list(pools.values())
+        groups.setdefault(tuple(str(sheet.loc[sample, key]) for key in step.group_by), []).append(sample)
+    return list(groups.values())
 
 
 def _apply(
