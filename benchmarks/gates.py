@@ -37,7 +37,7 @@ def flowjo_counts():
 def exports(folder):
     """Validate the export of every file against the schema, and let FlowKit apply those that have data."""
     schema = etree.XMLSchema(file=str(Path(flowkit.__file__).parent / "_resources/Gating-ML.v2.0.xsd"))
-    sources = [path for path in GATING.rglob("*") if path.suffix in (".xml", ".wsp")]
+    sources = sorted(path for path in GATING.rglob("*") if path.suffix in (".xml", ".wsp"))
     valid = equal = 0
     for source in sources:
         ck.io.write_gates(tree := ck.io.read_gates(source), folder / "export.xml")
