@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import is_zipfile
@@ -110,6 +111,16 @@ def wide(summary: pd.DataFrame) -> pd.DataFrame:
 
 def write_workbook(summary: pd.DataFrame, path: Path) -> None:
     """Write a sheet for each kind of measure, with samples in rows, ready to paste into Prism."""
+    from xlsxwriter.exceptions import FileCreateError
+
+    with replacing(path) as temporary:
+        try:
+            temporary.write_bytes(_workbook(summary))
+        except FileCreateError as error:  # its wrapper around a full disk
+            raise error.args[0] from None
+
+
+def _workbook(summary: pd.DataFrame) -> bytes:
     from xlsxwriter import Workbook
 
     table, n_about = wide(summary), summary.columns.get_loc("labels")
@@ -118,7 +129,7 @@ def write_workbook(summary: pd.DataFrame, path: Path) -> None:
         next(kind for kind in (*_COUNTS, *HEADINGS.values()) if name.startswith(kind)) for name in measures
     ]
     as_text = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
-    with replacing(path) as temporary, Workbook(temporary, as_text) as book:
+    with Workbook(content := BytesIO(), as_text) as book:
         bold = book.add_format({"bold": True, "text_wrap": True, "valign": "top"})
         for kind in dict.fromkeys(kinds):
             columns, room = n_about + np.flatnonzero(np.array(kinds) == kind), _MOST_COLUMNS - n_about
@@ -130,6 +141,7 @@ def write_workbook(summary: pd.DataFrame, path: Path) -> None:
                 sheet.write_row(0, 0, shown.columns, bold)
                 for row, values in enumerate(shown.astype(object).where(shown.notna(), None).to_numpy(), 1):
                     sheet.write_row(row, 0, values)
+    return content.getvalue()
 
 
 def _titles(summary: pd.DataFrame) -> pd.Series:

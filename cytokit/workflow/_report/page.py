@@ -19,7 +19,7 @@ from anndata import AnnData
 from cytokit import get, tl
 from cytokit._core import adapter, provenance, schema
 from cytokit._core.errors import InputError, listing
-from cytokit._core.files import PathLike, require_replaceable, writing
+from cytokit._core.files import PathLike, replacing, require_replaceable, writing
 from cytokit._core.log import collecting, logger, quiet
 from cytokit._core.version import __version__
 from cytokit._study.design import condition_column
@@ -142,10 +142,8 @@ class Report:
                 fdr=FDR,
                 most_rows=_MOST_ROWS,
             )
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(
-            page.encode("utf-8", "replace")
-        )  # as bytes, or Windows would change the script's hash
+        with replacing(path) as temporary:  # as bytes, or Windows would change the script's hash
+            temporary.write_bytes(page.encode("utf-8", "replace"))
 
     @cached_property
     def steps(self) -> dict[str, dict[str, Any]]:
