@@ -128,7 +128,9 @@ def _workbook(summary: pd.DataFrame) -> bytes:
     kinds = [
         next(kind for kind in (*_COUNTS, *HEADINGS.values()) if name.startswith(kind)) for name in measures
     ]
-    as_text = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
+    as_text = {"strings_to_formulas": False, "strings_to_urls": False}
+    # Its temporary files end in tracebacks on a full disk, so only a very large table uses them.
+    as_text["in_memory" if table.size < 2_000_000 else "constant_memory"] = True
     with Workbook(content := BytesIO(), as_text) as book:
         bold = book.add_format({"bold": True, "text_wrap": True, "valign": "top"})
         for kind in dict.fromkeys(kinds):
