@@ -14,8 +14,9 @@ from cytokit.methods.annotate.atlas.panel import SCATTER, Atlas, CellType, Defin
 
 SPECIES = ("human", "mouse")
 _TERM = re.compile(r"(.+?)(\+/-|\+|-|hi|lo|dim)")
-_FIELDS = {"parent": str, "ontology": str, "source": str, "lineage": bool, "common": bool, "rare": bool}
-_FIELDS |= dict.fromkeys(SPECIES, list)
+_FLAGS = ("lineage", "common", "rare", "bright")
+_FIELDS: dict[str, type] = {"parent": str, "ontology": str, "source": str, "human": list, "mouse": list}
+_FIELDS |= dict.fromkeys(_FLAGS, bool)
 _MOST_TYPES, _MOST_BYTES = 500, 1 << 20
 
 
@@ -44,7 +45,7 @@ def read_atlas(antigens: Iterable[str], species: str | None = None, path: PathLi
         entry = entries[name]
         if entry.get(species) and entry.get("parent", "") in ("", *types):
             forms = _forms(entry[species], f"{source}, under {name!r},")
-            flags = {flag: entry.get(flag, False) for flag in ("lineage", "common", "rare")}
+            flags = {flag: entry.get(flag, False) for flag in _FLAGS}
             cited = sources.get(entry.get("source"), entry.get("source", ""))
             types[name] = CellType(
                 name, entry.get("parent", ""), entry.get("ontology", ""), cited, forms, **flags

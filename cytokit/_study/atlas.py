@@ -7,18 +7,23 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter
+from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers
 from cytokit._core.errors import missing
 from cytokit._core.files import PathLike
+from cytokit._core.labellings import LabelModel, has_model, kept_model
+from cytokit._core.parallel import library_threads
 from cytokit._formats.atlas import read_atlas
 from cytokit._study.positivity import marker_levels, typical_cells
 from cytokit._study.probe import spread_of_cells
 from cytokit.methods.annotate.atlas.estimator import AtlasLabeller
 from cytokit.methods.annotate.atlas.panel import SCATTER, Panel, antigens_of
+from cytokit.methods.blocks.groups import group_sizes
 from cytokit.methods.blocks.positivity import SPLIT, UNKNOWN, Call
 
 _FITTED_CELLS = 40_000
+#: The share of a group's cells that gives it their name.
+_MOST = 0.6
 _SIDE_SCATTER = re.compile(r"(?i)(ssc?|side.?scatter)[\W_\d]*(a|area|lin|int|int.lin)?")
 
 
@@ -47,13 +52,62 @@ def fit_atlas(
     cells = np.nan_to_num(
         cells[:, adapter.marker_columns(adata, list(used))].astype(np.float32), posinf=0, neginf=0
     )
-    estimator = AtlasLabeller().fit(cells, Panel(known, list(used.values())), calls.loc[list(used)])
+    with library_threads(1):
+        estimator = AtlasLabeller().fit(cells, Panel(known, list(used.values())), calls.loc[list(used)])
     read_as = {name: "/".join(used.get(name, ())) or None for name in calls.index}
     matches = [
         (name, antigens, "dropped" if antigens is None else "name" if antigens == name else "synonym")
         for name, antigens in read_as.items()
     ]
     return estimator, pd.DataFrame(matches, columns=["marker", "reference", "match"], dtype=object)
+
+
+def atlas_model(adata: AnnData, key: str) -> LabelModel | None:
+    """Give the model behind a column, if it is the atlas."""
+    model = kept_model(adata, key) if has_model(adata, key) else None
+    return model if model and isinstance(model.estimator, AtlasLabeller) else None
+
+
+def atlas_labels(adata: AnnData, key: str, estimator: AtlasLabeller, layer: str | None) -> pd.Categorical:
+    """Give each cell's type: from its column, or anew if the column is gone or holds other names by now."""
+    if (
+        key in adata.obs
+        and (labels := adapter.categorical(adata, key)).categories.isin(estimator.types_.index).all()
+    ):
+        return labels.set_categories(estimator.types_.index)
+    values = adapter.select(adata, layer=layer, markers=estimator.markers_, finite=False).values
+    return pd.Categorical.from_codes(estimator.read(np.nan_to_num(values)).types, estimator.types_.index)
+
+
+def with_subsets(types: pd.DataFrame, sizes: np.ndarray) -> np.ndarray:
+    """Add to each type's row of ``sizes`` those of all the types below it."""
+    sizes, parents = sizes.copy(), types.index.get_indexer(types["parent"])
+    for at in np.flatnonzero(parents >= 0)[::-1]:
+        sizes[parents[at]] += sizes[at]
+    return sizes
+
+
+def types_of_groups(adata: AnnData, groupby: str, layer: str | None) -> dict[str, str]:
+    """Find, for each group that has one, the finest cell type that holds most of its cells."""
+    key = "cell_type"
+    if model := atlas_model(adata, key):
+        estimator = model.estimator
+    elif np.isin(adapter.channel_roles(adata), schema.MARKER_ROLES).any():
+        key, estimator = "", fit_atlas(adata, layer=layer)[0]
+    else:
+        return {}
+    labels, groups = atlas_labels(adata, key, estimator, layer), adapter.categorical(adata, groupby)
+    types, weights, count = estimator.types_, adapter.weights(adata), len(groups.categories)
+    pairs = np.where(
+        (labels.codes < 0) | (groups.codes < 0), -1, labels.codes.astype(int) * count + groups.codes
+    )
+    sizes = with_subsets(types, group_sizes(pairs, len(types) * count, weights).reshape(-1, count))
+    most = _MOST * group_sizes(groups.codes, count, weights)
+    found = {groups.categories[group]: types.index[kind] for kind, group in np.argwhere(sizes > most)}
+    if f"{key}_doublet" in adata.obs:
+        doublets = group_sizes(groups.codes, count, weights * adata.obs[f"{key}_doublet"].to_numpy(float))
+        found |= dict.fromkeys(groups.categories[doublets > most], "likely doublets")
+    return found
 
 
 def _antigens(

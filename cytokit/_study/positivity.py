@@ -64,6 +64,17 @@ def marker_levels(adata: AnnData, layer: str | None = None, markers: Markers = N
     return pd.concat(parts).loc[adata.var_names[asked]].rename_axis("marker")
 
 
+def stain_calls(adata: AnnData, layer: str | None, markers: pd.Index) -> dict[int, Call]:
+    """Give the calls of those of some markers that are stains, by their position."""
+    is_stain = np.isin(
+        adapter.channel_roles(adata)[adapter.marker_columns(adata, markers)], schema.MARKER_ROLES
+    )
+    if not is_stain.any():
+        return {}
+    rows = marker_levels(adata, layer, markers[is_stain]).itertuples(index=False)
+    return {at: Call(*row) for at, row in zip(np.flatnonzero(is_stain).tolist(), rows, strict=True)}
+
+
 def typical_cells(adata: AnnData) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Choose rows of the stained samples, and of the controls by the marker they lack ("" for all)."""
     chosen, lacking = probe_rows(adata), _controls(adata)

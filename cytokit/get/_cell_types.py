@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytokit._core import adapter
+from cytokit._core import adapter, provenance
 from cytokit._core.errors import InputError
-from cytokit._core.labellings import LabelModel, has_model, kept_model
-from cytokit.methods.annotate.atlas.estimator import AtlasLabeller
+from cytokit._core.labellings import LabelModel
+from cytokit._study.atlas import atlas_labels, atlas_model, with_subsets
 from cytokit.methods.annotate.atlas.panel import EITHER
 from cytokit.methods.blocks.groups import group_sizes
 
@@ -31,12 +31,9 @@ def cell_types(adata: AnnData, key: str = "cell_type") -> pd.DataFrame:
     the markers that are lacking for each lineage that the panel cannot find at all.
     """
     model = _atlas_model(adata, key)
-    types, labels = model.estimator.types_, adapter.categorical(adata, key)
-    sizes = group_sizes(labels.codes, len(labels.categories), adapter.weights(adata))
-    sizes = pd.Series(sizes, labels.categories).reindex(types.index, fill_value=0)
-    for name, parent in types["parent"][::-1].items():
-        if parent:
-            sizes[parent] += sizes[name]
+    types, layer = model.estimator.types_, provenance.steps(adata).get(f"annotate:{key}", {}).get("layer")
+    codes = atlas_labels(adata, key, model.estimator, layer).codes
+    sizes = with_subsets(types, group_sizes(codes, len(types), adapter.weights(adata)))
     evidence = _evidence(model)
     terms = (evidence["marker"] + evidence["level"]).groupby([evidence["cell_type"], evidence["definition"]])
     terms, ontology = terms.agg(" ".join), [text.partition(" ") for text in types["ontology"]]
@@ -47,8 +44,8 @@ def cell_types(adata: AnnData, key: str = "cell_type") -> pd.DataFrame:
             "n_cells": sizes.round().astype(int),
             "ontology": [identifier for identifier, _, _ in ontology],
             "ontology_name": [name for _, _, name in ontology],
-            "definition": [" or ".join(terms.get(name, ["neither of its siblings"])) for name in types.index],
-            "deeper": [_advice(lacking) for lacking in types["deeper"]],
+            "definition": [" or ".join(terms.get(name, ["none of its siblings"])) for name in types.index],
+            "deeper": types["deeper"],
             "source": types["source"],
         }
     )[sizes > 0]
@@ -90,17 +87,8 @@ def _evidence(model: LabelModel) -> pd.DataFrame:
     )
 
 
-def _advice(lacking: list[tuple[str, list[str]]]) -> str:
-    """Say which markers would give which subsets, those that give the most first."""
-    gains: dict[str, list[str]] = {}
-    for subset, antigens in lacking:
-        gains.setdefault(" and ".join(antigens), []).append(subset)
-    best = sorted(gains, key=lambda markers: (markers.count(" and "), -len(gains[markers])))
-    return "; ".join(f"{markers} ({' / '.join(gains[markers])})" for markers in best)
-
-
 def _atlas_model(adata: AnnData, key: str) -> LabelModel:
-    if has_model(adata, key) and isinstance((model := kept_model(adata, key)).estimator, AtlasLabeller):
+    if model := atlas_model(adata, key):
         return model
     raise InputError(
         f"obs[{key!r}] does not come from the atlas. Run ck.tl.annotate(adata), without a table."

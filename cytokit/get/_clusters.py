@@ -10,7 +10,10 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.clusterings import kept_fit
 from cytokit._core.errors import InputError, missing
-from cytokit.methods.cluster.naming import marker_names
+from cytokit._study.atlas import types_of_groups
+from cytokit._study.positivity import marker_levels
+from cytokit.methods.blocks.positivity import Call
+from cytokit.methods.cluster.naming import type_names
 from cytokit.methods.cluster.profiles import profiles
 
 
@@ -34,7 +37,8 @@ def medians(
     layer, markers, mask_obs
         As in ``ck.tl.cluster``.
     scale
-        ``"range"`` puts each marker between 0, its background, and 1, its brightest cells.
+        ``"range"`` puts each marker between 0, its negative cells, and 1, its brightest. Its threshold
+        from `marker_calls` lies at 0.35, so a marker that all cells have is high in every group.
         ``"zscore"`` standardises each marker across the groups.
 
     Returns
@@ -48,7 +52,10 @@ def medians(
     groups = adapter.used_labels(groups[cells.rows])
     if groups.categories.empty:
         raise InputError(f"obs[{groupby!r}] is missing for all of these cells. Name another column.")
-    values = profiles(cells.values, groups.codes, cells.weights, scaled=scale == "range")
+    calls = None
+    if scale == "range":
+        calls = [Call(*row) for row in marker_levels(adata, layer, cells.markers).itertuples(index=False)]
+    values = profiles(cells.values, groups.codes, cells.weights, scaled=scale == "range", calls=calls)
     table = pd.DataFrame(values, groups.categories.rename(groupby), cells.markers)
     return (table - table.mean()) / table.std(ddof=0).replace(0, np.inf) if scale == "zscore" else table
 
@@ -56,7 +63,11 @@ def medians(
 def cluster_names(
     adata: AnnData, groupby: str = schema.CLUSTER, *, layer: str | None = None, markers: Markers = None
 ) -> pd.Series:
-    """Describe each cluster by the markers that set it apart, such as ``CD20+ IgM+ CD3-``.
+    """Name each cluster by its cell type, such as ``CD8 T, effector memory (CD57+)``.
+
+    The type is the finest that holds most of the cluster's cells. It comes from ``ck.tl.annotate`` if that was
+    run without a table, and else from the atlas directly. Markers in brackets tell apart clusters of one type.
+    A cluster of no known type is named by its markers alone, such as ``EGFR+ SOX2+ CD44-``.
 
     Parameters
     ----------
@@ -65,11 +76,13 @@ def cluster_names(
 
     Returns
     -------
-    A unique name for each cluster that has cells. ``+``, ``dim`` and ``-`` are shares of the marker's
-    range in this data; ``hi``, ``int`` and ``lo`` compare clusters that are otherwise alike.
+    A unique name for each cluster that has cells. ``+`` and ``-`` follow `marker_calls`, and ``dim`` is
+    too near the threshold to tell. ``hi``, ``int`` and ``lo`` compare clusters that are otherwise alike.
     """
     levels = medians(adata, groupby, layer=layer, markers=markers, scale="range")
-    return pd.Series(marker_names(levels.to_numpy(), list(levels.columns)), levels.index, name="name")
+    types = types_of_groups(adata, groupby, layer)
+    names = type_names([types.get(name) for name in levels.index], levels.to_numpy(), list(levels.columns))
+    return pd.Series(names, levels.index, name="name")
 
 
 def clustering(adata: AnnData, key: str = schema.CLUSTER) -> Any:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from cytokit import get
 from cytokit._core import adapter, provenance
 from cytokit._core.errors import InputError
+from cytokit._study.atlas import atlas_labels
 from cytokit.methods.blocks.sampling import spaced_cells
 from cytokit.pl import _panels, _style
 from cytokit.pl._order import chosen
@@ -60,7 +61,10 @@ def cell_type_evidence(
             "cell type",
         )
     layer = provenance.steps(adata).get(f"annotate:{key}", {}).get("layer")
-    labels, weights = adapter.categorical(adata, key), adapter.weights(adata)
+    labels, weights = (
+        atlas_labels(adata, key, get.label_model(adata, key).estimator, layer),
+        adapter.weights(adata),
+    )
     seen = adata.obs[f"{key}_score"].notna().to_numpy()
     markers = list(evidence["marker"].unique())
     values = adapter.matrix(adata, layer)
@@ -95,9 +99,8 @@ def _path(tree: pd.DataFrame, name: str) -> list[str]:
 
 
 def _conditions(evidence: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Take a type's first definition. A remainder has none, and is shown on the gates that follow it."""
-    own = evidence[(evidence["cell_type"] == name) & (evidence["definition"] == 1)]
-    return (own if len(own) else evidence.iloc[:0]).set_index("marker")
+    """Take a type's first definition. A remainder, such as other T cells, has none."""
+    return evidence[(evidence["cell_type"] == name) & (evidence["definition"] == 1)].set_index("marker")
 
 
 def _draw(ax: Axes, own: pd.DataFrame, others: pd.DataFrame, conditions: pd.DataFrame, colour: Any) -> None:

@@ -16,7 +16,7 @@ from cytokit.methods.blocks.groups import group_sizes
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._order import chosen
 
-_LEGENDS = {"range": "median, scaled 0–1", "zscore": "median, z-score", None: "median"}
+_LEGENDS = {"range": "median (0 negative, 1 brightest)", "zscore": "median, z-score", None: "median"}
 
 
 def heatmap(

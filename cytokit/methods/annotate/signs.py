@@ -3,6 +3,7 @@
 It works on a scale where a marker's negative cells are at 0 and its positive ones at 1.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -20,6 +21,8 @@ from cytokit.methods.blocks.labelling import (
     weights_or_ones,
 )
 from cytokit.methods.blocks.levels import negative_and_positive
+from cytokit.methods.blocks.positivity import SHOULDER, TWO_PEAKS, VALLEY, Call
+from cytokit.methods.blocks.positivity import UNKNOWN as UNCALLED
 from cytokit.methods.blocks.ranges import fewest_strangers, valley_beyond
 
 _FIRST_CUT = 0.4
@@ -41,6 +44,9 @@ class SignedMixture(Labeller):
     each marker's cut to between the populations that have it and those that lack it. Cells that form a
     second mode on the wrong side of a cut are a population that the table lacks, and are unknown.
 
+    In pre-gated cells most markers have one peak, and a cut cannot be learnt. It is then held where the
+    study's call puts it, as it is for a marker with a control tube.
+
     Parameters
     ----------
     rounds
@@ -59,12 +65,25 @@ class SignedMixture(Labeller):
     tolerance: float = 0.35
     max_cells: int = 30_000
 
-    def fit(self, values: np.ndarray, table: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
-        """Fit to cells, given populations x markers of +1, -1 and 0."""
+    def fit(
+        self,
+        values: np.ndarray,
+        table: np.ndarray,
+        sample_weight: np.ndarray | None = None,
+        calls: Mapping[int, Call] | None = None,
+    ) -> Self:
+        """Fit to cells, given populations x markers of +1, -1 and 0, and the study's calls of some columns."""
         rows = typical_rows(weights_or_ones(values, sample_weight), self.max_cells, self._rng())
         cells = values[rows]
         low, high, _ = negative_and_positive(cells)
         self.low_, self.span_ = low.astype(np.float32), _with_least_span(high - low).astype(np.float32)
+        held, self.doubtful_ = _held_calls(cells, calls or {})
+        self.held_ = np.array(list(held), int)
+        for at, call in held.items():
+            self.low_[at], self.span_[at] = (
+                call.negative,
+                max(call.threshold - call.negative, 1e-6) / _FIRST_CUT,
+            )
         self.table_, self.cuts_ = table.astype(np.float32), np.full(len(low), _FIRST_CUT, np.float32)
         cells = self._scaled(cells)
         # At first, a cell that fits two rows goes to the one that says more.
@@ -73,6 +92,7 @@ class SignedMixture(Labeller):
             labels = (logits + self._agreement(cells)).argmax(axis=1)
             fitting = self._contradiction(cells, labels).max(axis=1) < _LEEWAY
             self._refit(cells[fitting], labels[fitting])
+            self.cuts_[self.held_] = _FIRST_CUT
             logits = np.concatenate(
                 [self._logits(cells[at : at + 4096]) for at in range(0, len(cells), 4096)]
             )
@@ -110,6 +130,8 @@ class SignedMixture(Labeller):
     def _label(self, values: np.ndarray, weights: np.ndarray) -> Labels:
         usual = _USUAL_SDS * np.sqrt(self.covariances_.diagonal(axis1=1, axis2=2), dtype=np.float32)
         valleys = getattr(self, "valleys_", np.full_like(self.table_, np.inf))  # older saved fits have none
+        held = getattr(self, "held_", np.arange(0))
+        is_unsure = self.table_[:, getattr(self, "doubtful_", held)].any(axis=1)
 
         def label(chunk: np.ndarray) -> Labels:
             cells = self._scaled(chunk)
@@ -118,6 +140,7 @@ class SignedMixture(Labeller):
             unusual = np.abs(cells - self.means_[labels]) > usual[labels]
             wrong = self._contradiction(cells, labels)
             strangers = (unusual & (wrong > self.tolerance) | (wrong > valleys[labels])).any(axis=1)
+            strangers |= (wrong[:, held] > _SOFTNESS).any(axis=1) | is_unsure[labels]
             labels[strangers], scores[strangers] = UNKNOWN, 0
             return labels, scores
 
@@ -139,6 +162,19 @@ class SignedMixture(Labeller):
     def _contradiction(self, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Measure how far each cell is on the wrong side of each cut."""
         return (self.cuts_ - cells) * self.table_[labels]
+
+
+def _held_calls(cells: np.ndarray, calls: Mapping[int, Call]) -> tuple[dict[int, Call], np.ndarray]:
+    """Choose the markers whose cuts are not learnt, and find those whose one peak lies on its cut."""
+    above = {at: (cells[:, at] > call.threshold).mean() for at, call in calls.items()}
+    one_sided = [calls[at].call == UNCALLED or not 0.07 < share < 0.93 for at, share in above.items()]
+    is_gated = sum(one_sided) > 0.55 * cells.shape[1]
+    held = {
+        at: call
+        for at, call in calls.items()
+        if call.is_controlled or (is_gated and call.reason not in (VALLEY, SHOULDER, TWO_PEAKS))
+    }
+    return held, np.array([at for at in held if calls[at].call == UNCALLED and 0.25 < above[at] < 0.7], int)
 
 
 def _with_least_span(spans: np.ndarray) -> np.ndarray:

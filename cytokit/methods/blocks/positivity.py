@@ -4,10 +4,13 @@ The rules work in steps of an arcsinh scale, on which background lies within abo
 never cut: a threshold needs a valley, a shoulder, or cells that the other markers set apart.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+
+from cytokit._core.parallel import library_threads
 
 SPLIT, NEGATIVE, POSITIVE, UNKNOWN = "split", "all negative", "all positive", "unknown"
 
@@ -20,7 +23,7 @@ _SURE = 3.5
 #: The steps between negative and bright cells in a usual panel.
 _USUAL_SPAN = 5.0
 VALLEY, TWO_PEAKS = "a valley between two peaks", "dim and bright peaks, both above background"
-APART = "cells that the other markers set apart"
+SHOULDER, APART = "a shoulder beyond the negative peak", "cells that the other markers set apart"
 
 
 class Call(NamedTuple):
@@ -37,6 +40,11 @@ class Call(NamedTuple):
     #: One step of an arcsinh scale, and the middle of background.
     unit: float = 1.0
     zero: float = 0.0
+
+    @property
+    def is_controlled(self) -> bool:
+        """Tell whether a control tube set the threshold, which then stays as it is."""
+        return self.reason.endswith("control")
 
 
 class Curve:
@@ -122,12 +130,17 @@ def call_markers(
 
 
 def call_on_axes(
-    values: np.ndarray, zeros: np.ndarray, units: np.ndarray, graded: np.ndarray | None = None
+    values: np.ndarray,
+    zeros: np.ndarray,
+    units: np.ndarray,
+    graded: np.ndarray | None = None,
+    columns: Sequence[int] | None = None,
 ) -> list[Call]:
-    """Call each column, given the middle of its background and the size of its step."""
-    steps = (values - zeros) / units
+    """Call some columns, by default all, given the middle of each one's background and the size of its step."""
+    steps = np.asfortranarray((values - zeros) / units)
     expected, calls = _from_other_markers(steps), []
-    for at, (zero, unit) in enumerate(zip(zeros, units, strict=True)):
+    for at in range(len(units)) if columns is None else columns:
+        zero, unit = zeros[at], units[at]
         call = _call(steps[:, at], expected[:, at], graded is not None and graded[at])
         cut, negative, positive, bright = (float(zero + unit * level) for level in (call[1], *call[3:6]))
         calls.append(Call(call.call, cut, call.reason, negative, positive, bright, float(unit), float(zero)))
@@ -165,9 +178,14 @@ def _call(steps: np.ndarray, expected: np.ndarray, graded: bool) -> Call:
         )
 
     if len(valleys):
-        is_dim = lowest > 1.4 if graded else lowest > 3.5 or (lowest > CLEAR and above[-1] - lowest < 1.8)
+        is_dim = lowest > 1.4 if graded else lowest > 2.8 or (lowest > 2 and above[-1] - lowest < 1.8)
         if not is_dim:
-            return split(max(valleys[0], min(BACKGROUND, above[0] / 2)), VALLEY)
+            cut = valleys[0]
+            if cut > curve.quantile(0.98):  # the tail of the many drags the valley up to a few positive cells
+                cut = min(
+                    cut, max(lowest + 0.62 * (above[0] - lowest), 2 * lowest - curve.quantile(0.001), CLEAR)
+                )
+            return split(max(cut, min(BACKGROUND, above[0] / 2)), VALLEY)
         cut = min(CLEAR, curve.quantile(0.01), lowest / 2)
         return Call(POSITIVE, cut, TWO_PEAKS, 0, curve.median(), valleys[-1])
     peak = (
@@ -179,39 +197,41 @@ def _call(steps: np.ndarray, expected: np.ndarray, graded: bool) -> Call:
         cut = min(CLEAR, peak / 2)
         if curve.quantile(0.02) > background:
             return Call(POSITIVE, cut, "one peak, well above background", 0, peak, max(cut, peak - 1.5))
-        if not np.isnan(apart := _set_apart(steps, expected)):
+        if not np.isnan(apart := _set_apart(steps, expected, 0.15)):
             return split(max(background, apart), APART)
         return Call(UNKNOWN, cut, "one broad peak that reaches down to background", 0, peak, peak)
     end = max(background, 2 * peak - curve.quantile(0.003))
     top = curve.quantile(1 - max(0.002, 5 / curve.size if curve.size > 10 else 0))
     if top > end + 0.5:
         if (bend := curve.shoulder(max(peak + 0.3, 0.6))) < top - 0.5:
-            return split(max(end, min(bend, (peak + top) / 2)), "a shoulder beyond the negative peak")
-        if not np.isnan(cut := _set_apart(steps, expected)):
+            return split(max(end, min(bend, (peak + top) / 2)), SHOULDER)
+        if not np.isnan(cut := _set_apart(steps, expected, 0.5)):
             return split(
                 max(cut, min(end, cut + 0.5) if background > 1 or curve.quantile(0.01) < -0.3 else 0.6),
                 APART,
             )
-    cut = max(CLEAR, min(end, 4), min(top, CLEAR + 0.7))
-    if peak < 1.4 and curve.quantile(0.98) < max(end, CLEAR):
+    if peak >= 1.4 or (curve.median() > 0.8 and curve.quantile(0.98) > peak + 1):
+        return Call(UNKNOWN, 2.0, "one peak, between background and clearly positive", 0.5, 3.5, max(top, 3))
+    cut = max(CLEAR, min(end, 4))
+    if curve.quantile(0.98) < max(end, CLEAR):
         return Call(NEGATIVE, cut, "one peak, at background", peak, cut + CLEAR, cut + 1)
-    reason = "one peak with a tail" if peak < 1.4 else "one peak, between background and clearly positive"
-    return Call(UNKNOWN, cut, reason, min(peak, BACKGROUND), cut + 1.5, cut + 1)
+    return Call(UNKNOWN, cut, "one peak with a tail", peak, cut + 1.5, cut + 1)
 
 
 def _from_other_markers(steps: np.ndarray) -> np.ndarray:
     """Predict each marker from all the others, by least squares."""
     centred = steps - steps.mean(axis=0)
-    precision = np.linalg.inv(centred.T @ centred / len(steps) + 0.01 * np.eye(steps.shape[1]))
-    return centred - centred @ (precision / precision.diagonal())
+    with library_threads(1):
+        precision = np.linalg.inv(centred.T @ centred / len(steps) + 0.01 * np.eye(steps.shape[1]))
+        return centred - centred @ (precision / precision.diagonal())
 
 
-def _set_apart(steps: np.ndarray, expected: np.ndarray) -> float:
-    """Find a cut above the cells that other markers expect to be low and under those expected highest."""
+def _set_apart(steps: np.ndarray, expected: np.ndarray, share: float) -> float:
+    """Find a cut between a share of cells that other markers expect to be low, and those expected highest."""
     ranked = steps[np.argsort(expected, kind="stable")]
-    low, high = ranked[: len(ranked) // 2], ranked[-max(FEWEST, len(ranked) // 50) :]
+    low, high = ranked[: int(share * len(ranked))], ranked[-max(FEWEST, len(ranked) // 50) :]
     (middle, end), (start, positive) = np.quantile(low, [0.5, 0.9]), np.quantile(high, [0.25, 0.5])
-    is_apart = start > end and positive - middle > 1.2 and np.quantile(low, 0.2) < BACKGROUND
+    is_apart = start > end and positive - middle > 1.2 and middle < BACKGROUND
     return max(end, middle + 0.4 * (positive - middle)) if is_apart else np.nan
 
 
@@ -227,7 +247,7 @@ def _axes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, top = np.quantile(values, [0.02, 0.995], axis=0)
     ones = np.ones(len(low))
     is_standard = np.abs(values.mean(axis=0)).max() < 0.15 and np.abs(values.std(axis=0) - 1).max() < 0.15
-    if not is_standard and 2 < top.max() < 13 and low.min() < 1.2 and len(values) >= FEWEST:
+    if not is_standard and 2 < top.max() < 13:
         return _arcsinh_axes(values)
     spans = np.maximum(top - low, 1e-6)
     unit = (

@@ -1,24 +1,43 @@
 """Names for clusters, from the markers that set them apart."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-#: Shares of a marker's range under which it is negative, and over which it is positive. Between is dim.
-NEGATIVE, POSITIVE = 0.25, 0.45
+from cytokit.methods.cluster.profiles import NEGATIVE, POSITIVE
+
 _SIGNS = ("-", "dim", "+")
 
 
 def marker_names(levels: np.ndarray, markers: Sequence[str]) -> list[str]:
     """Give each cluster a unique name such as ``CD20+ IgM+ CD3-``.
 
-    ``levels`` is clusters x markers, 0 at a marker's background and 1 at its brightest. A name starts with
+    ``levels`` is clusters x markers, as `profiles` scales them. A name starts with
     up to three positive markers, the most specific first, and then takes the markers that tell the cluster
     from every other one that the name would fit too.
     """
     signs = np.digitize(levels, [NEGATIVE, POSITIVE])
-    names = [_name(cluster, levels, signs, markers) for cluster in range(len(levels))]
+    return _numbered([_name(cluster, levels, signs, markers) for cluster in range(len(levels))])
+
+
+def type_names(types: Sequence[str | None], levels: np.ndarray, markers: Sequence[str]) -> list[str]:
+    """Name clusters by their cell types, with the markers that tell apart those of one type.
+
+    A cluster without a type is named by its markers alone.
+    """
+    signs, names = np.digitize(levels, [NEGATIVE, POSITIVE]), []
+    for cluster, kind in enumerate(types):
+        if kind is None:
+            names.append(_name(cluster, levels, signs, markers))
+            continue
+        alike = np.array([other == kind and at != cluster for at, other in enumerate(types)])
+        words = _written(_telling_apart(cluster, alike, levels, signs, {}, 3), markers)
+        names.append(f"{kind} ({words})" if words else kind)
+    return _numbered(names)
+
+
+def _numbered(names: list[str]) -> list[str]:
     seen: Counter[str] = Counter()
     for cluster, name in enumerate(names):
         seen[name] += 1
@@ -36,20 +55,34 @@ def _name(cluster: int, levels: np.ndarray, signs: np.ndarray, markers: Sequence
     words = dict(list(words.items())[:3])
     alike = np.arange(len(levels)) != cluster
     alike &= (signs[:, list(words)] == 2).all(axis=1)
-    while alike.any() and len(words) < 5:
+    words = _telling_apart(cluster, alike, levels, signs, words, 5)
+    for at in np.argsort(merit, kind="stable"):  # fill a short name with what the cluster most lacks
+        if len(words) < 3 and sign[at] < 2:
+            words.setdefault(at, _SIGNS[sign[at]])
+    return _written(words, markers) or "all positive"
+
+
+def _telling_apart(
+    cluster: int, alike: np.ndarray, levels: np.ndarray, signs: np.ndarray, words: dict, most: int
+) -> dict[int, str]:
+    """Add the markers that tell a cluster from some that are alike, until there are ``most`` words."""
+    own, sign = levels[cluster], signs[cluster]
+    while alike.any() and len(words) < most:
         gaps = np.abs(levels[alike] - own)
         differs = (signs[alike] != sign) & (gaps > 0.15)
         if not differs.any():
-            at = int(gaps.min(axis=0).argmax())
-            if gaps[:, at].min() > 0.05:
+            # Degrees are told only of a marker that the cluster has: "hi" among negatives would mislead.
+            least = gaps.min(axis=0) * (sign > 0)
+            if least[at := int(least.argmax())] > 0.05:
                 above = own[at] > levels[alike, at]
                 words[at] = "hi" if above.all() else "int" if above.any() else "lo"
             break
         at = int((gaps * differs).sum(axis=0).argmax())
         words[at] = _SIGNS[sign[at]]
         alike[alike] = ~differs[:, at]
-    for at in np.argsort(merit, kind="stable"):  # fill a short name with what the cluster most lacks
-        if len(words) < 3 and sign[at] < 2:
-            words.setdefault(at, _SIGNS[sign[at]])
+    return words
+
+
+def _written(words: Mapping[int, str], markers: Sequence[str]) -> str:
     ordered = sorted(words.items(), key=lambda word: word[1] == "-")
-    return " ".join(f"{markers[at]}{suffix}" for at, suffix in ordered) or "all positive"
+    return " ".join(f"{markers[at]}{suffix}" for at, suffix in ordered)

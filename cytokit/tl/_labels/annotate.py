@@ -17,8 +17,9 @@ from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._formats.marker_table import read_marker_table
 from cytokit._formats.tables import Table
 from cytokit._study.atlas import fit_atlas
+from cytokit._study.positivity import stain_calls
 from cytokit._study.same_scale import scales_of
-from cytokit.methods.annotate import METHODS
+from cytokit.methods.annotate import METHODS, SignedMixture
 from cytokit.tl._labels.assign import own_estimator, write_labels
 from cytokit.tl._labels.inputs import MarkerMap, find_channels, magnitude, require_transformed
 
@@ -110,7 +111,8 @@ def annotate(
     cells = adapter.select(adata, layer=layer, markers=pairs["marker"], mask_obs=mask_obs)
     require_transformed(cells.values)
     with use_cores(n_jobs):
-        estimator.fit(cells.values, signs.to_numpy(), cells.weights)
+        extra = [stain_calls(adata, layer, cells.markers)] if isinstance(estimator, SignedMixture) else []
+        estimator.fit(cells.values, signs.to_numpy(), cells.weights, *extra)
     model = _model(adata, cells, layer, estimator, key_added, signs.index, matches)
     return write_labels(adata, cells, model, "annotate", n_jobs, copy, layer=layer, seed=seed)
 

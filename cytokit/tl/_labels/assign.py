@@ -10,10 +10,11 @@ from anndata import AnnData
 from cytokit._core import adapter, colours, provenance
 from cytokit._core.adapter import Mask, Selection
 from cytokit._core.errors import InputError, listing
-from cytokit._core.labellings import LabelModel, has_model, keep_model, kept_model, lineage_key
+from cytokit._core.labellings import LabelModel, has_model, keep_model, lineage_key
 from cytokit._core.log import logger
 from cytokit._core.method import Registry, describe
 from cytokit._core.parallel import map_samples, use_cores
+from cytokit._study.atlas import atlas_model
 from cytokit._study.same_scale import on_scales
 from cytokit.methods.annotate.atlas.estimator import AtlasLabeller, Reading
 from cytokit.methods.blocks.labelling import UNKNOWN, Labeller, Labels, likeliest
@@ -126,8 +127,11 @@ def _own_columns(adata: AnnData, key: str) -> list[str]:
     """List the columns that an earlier labelling under this key wrote."""
     if not has_model(adata, key):
         return []
-    is_atlas = isinstance(kept_model(adata, key).estimator, AtlasLabeller)
-    return [key, lineage_key(key), f"{lineage_key(key)}_score", f"{key}_doublet"] if is_atlas else [key]
+    return (
+        [key, lineage_key(key), f"{lineage_key(key)}_score", f"{key}_doublet"]
+        if atlas_model(adata, key)
+        else [key]
+    )
 
 
 def _write_lineages(adata: AnnData, cells: Selection, model: LabelModel, reading: Reading) -> None:

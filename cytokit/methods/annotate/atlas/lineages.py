@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from cytokit.methods.annotate.atlas.panel import EITHER, PRESENT, SCATTER, Conditions, Panel
+from cytokit.methods.annotate.atlas.panel import DUMP, EITHER, PRESENT, SCATTER, Conditions, Panel
 from cytokit.methods.blocks.jit import bare_kernel, frozen
 from cytokit.methods.blocks.labelling import softmax
 from cytokit.methods.blocks.positivity import (
     BACKGROUND,
+    CLEAR,
     FEWEST,
-    NEGATIVE,
     POSITIVE,
     SPLIT,
     TWO_PEAKS,
@@ -56,6 +56,10 @@ class Class:
     prior: float
     #: The factor on its learnt share, so that it wins only cells that the others fit badly.
     handicap: float = 1
+    #: A rare lineage that exceeds this share of the cells shows that a dump lacks a marker that was assumed.
+    most: float = 1
+    #: A column without a valley, in which its cells must be clearly positive.
+    must_be_clear: int | None = None
 
     @property
     def levels(self) -> list[str]:
@@ -66,23 +70,28 @@ class Class:
 def classes_for(panel: Panel, calls: pd.DataFrame) -> list[Class]:
     """List the classes that compete for the cells of a panel."""
     # Where a marker has one peak, no population can be known by being dimmer than the rest.
-    flat = np.flatnonzero(~calls["reason"].isin([VALLEY, TWO_PEAKS]))
-    unusable = {(int(at), "lo") for at in flat} | {
-        (int(at), "dim") for at in flat if calls["call"].iloc[at] != SPLIT
-    }
+    flat = np.flatnonzero(~calls["reason"].isin([VALLEY, TWO_PEAKS])).tolist()
+    unusable = {(at, "lo") for at in flat} | {(at, "dim") for at in flat if calls["call"].iloc[at] != SPLIT}
     classes, common = [], []
     for kind in panel.atlas.children(""):
         prior, own = 1 if kind.common else 0.02 if kind.rare else 0.1, list[Class]()
-        profiles = [panel.atlas.profile(form) for form in kind.forms]
-        for form, profile in zip(kind.forms, profiles, strict=True):
-            conditions = panel.first_testable(form, profile, unusable)
+        for form in kind.forms:
+            conditions = panel.first_testable(form, unusable)
             if conditions and all(conditions != other.conditions for other in own):
-                usual = panel.levels(profile, is_dumped=False)
-                own.append(Class(kind.name, usual, conditions, prior / (3 if own else 1)))
+                usual = panel.levels(panel.atlas.profile(form), is_dumped=False)
+                own.append(found := Class(kind.name, usual, conditions, prior / (3 if own else 1)))
+                if not kind.common and any(DUMP in panel.columns[at] for at in conditions):
+                    found.most = 0.15
+                if kind.bright and len(conditions) == 1 and min(conditions) in flat:
+                    found.must_be_clear = min(conditions)
         common += own[: kind.common]
-        usual = panel.levels(profiles[0], is_dumped=panel.is_dumped(profiles[0]))
+        classes += own
         # A common lineage that the panel cannot test is still there, and must not be taken for another.
-        classes += own or [Class(kind.name, usual, None, 0.3, 0.2)] * kind.common
+        if kind.common and not panel.first_testable(kind.forms[0], unusable):
+            profile = panel.atlas.profile(kind.forms[0])
+            classes.append(
+                Class(kind.name, panel.levels(profile, is_dumped=panel.is_dumped(profile)), None, 0.3, 0.2)
+            )
     classes += filter(None, (_doublet(*pair) for pair in combinations(common, 2)))
     blank = panel.levels(dict.fromkeys(panel.atlas.restricted - {SCATTER}, "-"), is_dumped=False)
     return [*classes, Class(NOTHING, blank, None, 0.3, 0.5)]
@@ -129,8 +138,8 @@ class Mixture:
             sizes = counts[0].sum(axis=0)
             learnt = (self._smoothed(counts) + _IMAGINED * expected) / (sizes + _IMAGINED)
             # Only what the atlas leaves open is learnt: the agreement has already counted the rest.
-            look = np.log(learnt + 0.02 * expected + 1e-6) - np.log(agreement) * _IMAGINED / (
-                sizes + _IMAGINED
+            look = np.log(learnt + 0.02 * expected + 1e-6) - _IMAGINED / (sizes + _IMAGINED) * np.log(
+                agreement
             )
             self.table = frozen(np.log(agreement) + min(_TRUST, 2 / np.sqrt(len(look))) * look)
             self.log_prior = frozen(np.log(shares))
@@ -138,20 +147,30 @@ class Mixture:
             meets = np.exp(self.logits(np.log(defining), 0 * priors))
             meets[:, -1] = 1 - (meets * self._named).max(axis=1)  # the cells of no lineage
             meets *= self.chances
-            support = meets.sum(axis=0) / np.maximum(self.chances.sum(axis=0), 1e-9)
             if done == rounds:
                 break
             counts[:] = 0
             _count(self._bins, frozen(meets), counts)
             shares = handicaps * (counts[0].sum(axis=0) + 20 * priors) / len(meets)
-            if done >= rounds // 2:  # a class whose cells mostly fail its definition has only taken in strays
-                self.is_absent |= self._named & (support < 0.4)
+            if done >= rounds // 2:
+                self._rule_out(counts)
             shares[self.is_absent] = 1e-20
             self._move_thresholds()
 
     def logits(self, table: np.ndarray, start: np.ndarray) -> np.ndarray:
         """Sum a table over the markers of each fitted cell."""
         return sum_table(self._cells, self.low, self.width, table, start)
+
+    def _rule_out(self, counts: np.ndarray) -> None:
+        """Drop the classes that have only taken in strays, given the cells that meet each definition."""
+        sizes, given = counts[0].sum(axis=0), self.chances.sum(axis=0)
+        for at in np.flatnonzero(self._named):
+            kind = self.classes[at]
+            self.is_absent[at] |= not 0.4 * given[at] <= sizes[at] <= kind.most * len(self.chances)
+            if (column := kind.must_be_clear) is not None:
+                zero, unit = self.calls[["zero", "unit"]].iloc[column]
+                clear = counts[column, self._centres[column] > zero + CLEAR * unit, at].sum()
+                self.is_absent[at] |= clear < sizes[at] / 3
 
     def _agreement(self) -> tuple[np.ndarray, np.ndarray]:
         """Weigh each bin for each class, by all its levels and by its definition alone."""
@@ -187,8 +206,8 @@ class Mixture:
         for at, call in enumerate(self._first.itertuples()):
             if (
                 call.reason == VALLEY
-                or call.call in (NEGATIVE, POSITIVE)
-                or "control" in call.reason
+                or call.call == POSITIVE
+                or call.reason.endswith("control")
                 or call.fixed
             ):
                 continue
@@ -196,7 +215,9 @@ class Mixture:
             free = np.array([at not in (kind.conditions or ()) for kind in self.classes])
             lacks = self._named & is_there & free & (self._levels[at] == "-")
             lacks = lacks if lacks.any() else self._named & is_there & (self._levels[at] == "-")
-            if not lacks.any() or not (others := is_there & ~lacks).any():
+            if sizes[lacks].sum() < 0.02 * sizes.sum() or not (others := is_there & ~lacks).any():
+                # With no lineage to show what negative looks like, only clear signal counts.
+                self.calls.loc[call.Index, "threshold"] = max(call.threshold, call.zero + 2 * call.unit)
                 continue
             pooled = np.average(below[at][:, lacks], axis=1, weights=sizes[lacks])
             negative, end, far = self._centres[at, np.searchsorted(pooled, [0.5, 0.9, 0.98])]

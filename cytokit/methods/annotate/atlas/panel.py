@@ -1,6 +1,6 @@
 """An atlas's cell types, and which of their definitions a panel can test."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -43,6 +43,8 @@ class CellType:
     #: Whether it is often a large share of a sample, or is seldom found at all.
     common: bool = False
     rare: bool = False
+    #: Whether its first marker always stains brightly, so that a faint signal alone does not show it.
+    bright: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,11 @@ def antigens_of(marker: str) -> tuple[str, ...]:
 class Panel:
     """The antigens in each column, of which a dump or a shared channel has several."""
 
-    def __init__(self, atlas: Atlas, columns: Sequence[tuple[str, ...]]) -> None:
+    def __init__(
+        self, atlas: Atlas, columns: Sequence[tuple[str, ...]], lineage: CellType | None = None
+    ) -> None:
         self.atlas, self.columns = atlas, list(columns)
+        self._lineage = atlas.profile(lineage.forms[0]) if lineage else None
         named = {antigen for column in columns for antigen in column}
         self._dumped = atlas.dump - named
         #: The antigens that are the first sign of some lineage, which no channel can share with another's.
@@ -92,25 +97,33 @@ class Panel:
             if kind.common and level in PRESENT
         }
 
-    def first_testable(
-        self, form: Form, profile: dict[str, str], unusable: Collection[tuple[int, str]] = ()
-    ) -> Conditions | None:
-        """Put a form's first definition on the columns, given the ``profile`` of its lineage."""
+    def within(self, lineage: CellType) -> "Panel":
+        """Read the panel among one lineage's cells, where a shared channel may hold just one antigen."""
+        return Panel(self.atlas, self.columns, lineage)
+
+    def first_testable(self, form: Form, unusable: Collection[tuple[int, str]] = ()) -> Conditions | None:
+        """Put a form's first definition on the columns, without some levels of some columns."""
         for definition in form.definitions:
-            found = [(self._column(term, profile, unusable), term.level) for term in definition]
+            found = [(self._column(term, form, unusable), term.level) for term in definition]
             conditions = {column: level for column, level in found if column is not None}
             # One dump may stand for several absent markers, but not for one present and one absent.
             if all(column is not None and conditions[column] == level for column, level in found):
                 return conditions
         return None
 
-    def lacking(self, form: Form, profile: dict[str, str]) -> list[str]:
+    def lacking(self, form: Form) -> list[str]:
         """Name the fewest antigens that would let the panel test a form."""
         needs = [
-            [term.antigens[0] for term in definition if self._column(term, profile, ()) is None]
+            [term.antigens[0] for term in definition if self._column(term, form) is None]
             for definition in form.definitions
         ]
         return min(needs, key=len)
+
+    def columns_for(self, forms: Iterable[Form]) -> list[int]:
+        """Find the columns that any definition of some forms might read."""
+        terms = [term for form in forms for definition in form.definitions for term in definition]
+        wanted = {antigen for term in terms for antigen in term.antigens}
+        return [at for at, column in enumerate(self.columns) if wanted.intersection(column)]
 
     def levels(self, profile: dict[str, str], *, is_dumped: bool) -> list[str]:
         """Give the level that a lineage usually has in each column."""
@@ -129,26 +142,22 @@ class Panel:
         """Tell whether an unnamed dump is likely to hold one of a lineage's markers."""
         return any(profile.get(antigen) in PRESENT for antigen in self._dumped)
 
-    def _column(
-        self, term: Term, profile: dict[str, str], unusable: Collection[tuple[int, str]]
-    ) -> int | None:
+    def _column(self, term: Term, form: Form, unusable: Collection[tuple[int, str]] = ()) -> int | None:
         for antigen in term.antigens:
             holding = [at for at, column in enumerate(self.columns) if antigen in column]
-            if not holding and term.level == "-" and antigen in self._dumped:
+            if not holding and term.level == "-" and antigen in self._dumped and self._lineage is None:
                 holding = [at for at, column in enumerate(self.columns) if DUMP in column]
             for at in sorted(holding, key=lambda at: len(self.columns[at])):
                 others = [other for other in self.columns[at] if other not in (antigen, DUMP)]
-                if (at, term.level) not in unusable and all(
-                    self._may_share(term, other, profile) for other in others
-                ):
+                if (at, term.level) not in unusable and all(self._may_share(term, it, form) for it in others):
                     return at
         return None
 
-    def _may_share(self, term: Term, other: str, profile: dict[str, str]) -> bool:
+    def _may_share(self, term: Term, other: str, form: Form) -> bool:
         """Tell whether a term can be read from a channel that also holds another antigen."""
-        level = profile.get(other, EITHER)
-        if "subset" in profile:  # within a lineage, the other antigen must not be there at all
-            return level in ABSENT
+        if self._lineage is not None:
+            return self._lineage.get(other) in ABSENT
+        level = self.atlas.profile(form).get(other, EITHER)
         if term.level in ABSENT:
             return level not in PRESENT
         return term.level == "+" and (level not in ABSENT or other not in self._telling)

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from cytokit.methods.annotate.atlas.panel import EITHER, Conditions
@@ -34,22 +33,22 @@ class Limit(NamedTuple):
     unit: float
 
 
-def calls_within(cells: np.ndarray, study: pd.DataFrame) -> list[Call]:
-    """Call the markers among one population's cells, where those show more than the whole study does."""
-    calls = [Call(*row) for row in study[list(Call._fields)].itertuples(index=False)]
+def calls_within(cells: np.ndarray, study: list[Call], columns: list[int]) -> list[Call]:
+    """Call some markers again among one population's cells, and keep what shows more than the whole study."""
+    calls = list(study)
     if len(cells) < _FEWEST:
         return calls
-    found = call_on_axes(cells, study["zero"].to_numpy(), study["unit"].to_numpy())
-    for at, (own, whole) in enumerate(zip(found, calls, strict=True)):
-        cut, bright = own.threshold, own.bright
-        if study["fixed"].iloc[at] or "control" in whole.reason:
+    zeros, units = np.array([(call.zero, call.unit) for call in study]).T
+    for at, own in zip(columns, call_on_axes(cells, zeros, units, columns=columns), strict=True):
+        whole = study[at]
+        if whole.is_controlled:
             continue
         if own.call == SPLIT and (own.reason == VALLEY or whole.reason != VALLEY):
-            calls[at] = whole._replace(call=SPLIT, threshold=cut, bright=bright, reason=own.reason)
+            calls[at] = own
         elif own.reason == TWO_PEAKS:
-            calls[at] = whole._replace(bright=bright)
+            calls[at] = whole._replace(bright=own.bright, reason=own.reason)
         elif whole.call == UNKNOWN and own.call in (NEGATIVE, POSITIVE):
-            calls[at] = whole._replace(call=own.call, threshold=cut, bright=bright)
+            calls[at] = own
     return calls
 
 
@@ -63,7 +62,7 @@ def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -
     calls = list(calls)
     for own, rival in [(pair["+"], pair["-"]) for pair in pairs if {"+": pair["-"], "-": pair["+"]} in pairs]:
         call, is_rival = calls[own], cells[:, rival] > calls[rival].threshold
-        if call.reason == VALLEY or "control" in call.reason or calls[rival].call != SPLIT:
+        if call.reason == VALLEY or call.is_controlled or calls[rival].call != SPLIT:
             continue
         if min(is_rival.sum(), (~is_rival).sum()) >= FEWEST:
             negative, end = np.quantile(cells[is_rival, own], [0.5, 0.95])
@@ -74,11 +73,13 @@ def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -
     return calls
 
 
-def limits(conditions: Conditions, calls: list[Call]) -> list[Limit]:
-    """Turn levels into ranges."""
+def limits(conditions: Conditions, calls: list[Call], parent: np.ndarray | None = None) -> list[Limit]:
+    """Turn levels into ranges. Where many of a ``parent``'s cells have a marker, bright is above their bulk."""
     found = []
     for column, level in conditions.items():
         cut, bright = calls[column].threshold, max(calls[column].bright, calls[column].threshold)
+        if level == "hi" and parent is not None and (has := parent[:, column] > cut).mean() > 0.3:
+            bright = max(bright, np.median(parent[has, column]) + 0.9 * calls[column].unit)
         ends = {"+": (cut, np.inf), "-": (-np.inf, cut), "hi": (bright, np.inf), "lo": (-np.inf, bright)}
         low, high = (ends | {"dim": (cut, bright), EITHER: (-np.inf, np.inf)})[level]
         found.append(Limit(column, level, float(low), float(high), float(calls[column].unit)))
