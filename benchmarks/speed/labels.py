@@ -158,6 +158,73 @@ case("tl.annotate")(given(annotation, method=None))
 case("tl.annotate, acdc")(given(annotation, method="acdc"))
 case("tl.annotate, mondrian", sizes=SMALL)(given(annotation, method="mondrian"))
 
+BLOOD_MARKERS = [
+    "CD3",
+    "CD4",
+    "CD8",
+    "CD19",
+    "CD20",
+    "CD14",
+    "CD16",
+    "CD56",
+    "CD11c",
+    "CD123",
+    "HLA-DR",
+    "CD45RA",
+    "CCR7",
+    "CD27",
+    "CD25",
+    "CD127",
+    "CD38",
+    "IgD",
+    "TCRgd",
+    "CD33",
+    "CD57",
+    "CD161",
+    "CXCR5",
+    "PD-1",
+    "CD66b",
+    "CD34",
+    "CD64",
+    "CD11b",
+    "CD7",
+    "CD5",
+    "CD69",
+    "CD103",
+]
+
+
+def blood(size, annotated=True):
+    """The usual populations, with the markers of a blood panel and the levels of its main lineages."""
+    cells = study(size)
+    cells.var_names = BLOOD_MARKERS
+    lineages = [
+        "CD3 CD4 CD7 CD5",
+        "CD3 CD8 CD7 CD5",
+        "CD19 CD20 HLA-DR",
+        "CD56 CD16 CD7",
+        "CD14 CD33 CD11c HLA-DR",
+    ]
+    restricted = [*BLOOD_MARKERS[:11], "TCRgd", "CD33", *BLOOD_MARKERS[24:30]]
+    levels = np.array([4 * np.isin(restricted, lineage.split()) for lineage in lineages])
+    noise = np.random.default_rng(0).normal(0, 0.4, (cells.n_obs, len(restricted)))
+    cells.X[:, cells.var_names.get_indexer(restricted)] = levels[codes(cells) % len(lineages)] + noise
+    if annotated:
+        ck.tl.annotate(cells)
+    return cells
+
+
+case("tl.annotate, atlas")(lambda size: Race(partial(ck.tl.annotate, blood(size, annotated=False))))
+case("get.marker_calls")(lambda size: Race(partial(ck.get.marker_calls, study(size))))
+case("get.cell_types")(lambda size: Race(partial(ck.get.cell_types, blood(size))))
+case("get.cell_type_evidence")(lambda size: Race(partial(ck.get.cell_type_evidence, blood(size))))
+
+
+@case("pl.cell_type_evidence")
+def _(size):
+    cells = blood(size)
+    return Race(lambda: ck.pl.cell_type_evidence(cells).canvas.draw())
+
 
 def transfer(size, method):
     def theirs(cells):

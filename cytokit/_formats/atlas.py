@@ -14,6 +14,7 @@ from cytokit.methods.annotate.atlas.panel import SCATTER, Atlas, CellType, Defin
 
 SPECIES = ("human", "mouse")
 _TERM = re.compile(r"(.+?)(\+/-|\+|-|hi|lo|dim)")
+_JOINED = re.compile(r"\+|\d-CD\d", re.IGNORECASE)
 _FLAGS = ("lineage", "common", "rare", "bright")
 _FIELDS: dict[str, type] = {"parent": str, "ontology": str, "source": str, "human": list, "mouse": list}
 _FIELDS |= dict.fromkeys(_FLAGS, bool)
@@ -125,7 +126,7 @@ def _terms(text: object, where: str) -> Definition:
     words = (
         text.replace("−", "-").replace("–", "-").replace(",", " ").split() if isinstance(text, str) else []
     )
-    found = [match for word in words if (match := _TERM.fullmatch(word)) and "+" not in match[1]]
+    found = [match for word in words if (match := _TERM.fullmatch(word)) and not _JOINED.search(match[1])]
     if not words or len(found) < len(words):
         raise InputError(
             f"{where} has the definition {text!r}. Write markers with spaces between them, each ending in "

@@ -100,18 +100,24 @@ def _levels(
     is_arcsinh = all(name in scales and scales[name].name == "arcsinh" for name in names)
     graded = np.array([antigens_in(name) == ("CD45",) for name in names])
     if not is_arcsinh and looks_linear(values):
-        cofactors = np.array([found.value for found in estimate_cofactors(values)])
-        table = pd.DataFrame(call_markers(np.arcsinh(values / cofactors), graded, arcsinh=True), names)
-        levels = ["threshold", "negative", "positive", "bright"]
-        table[levels], table["unit"] = np.sinh(table[levels]).mul(cofactors, axis=0), cofactors
+        cofactors = [found.value for found in estimate_cofactors(values)]
+        calls = list(
+            map(_linear, call_markers(np.arcsinh(values / cofactors), graded, arcsinh=True), cofactors)
+        )
     else:
-        table = pd.DataFrame(call_markers(values, graded, arcsinh=is_arcsinh), names)
+        calls = call_markers(values, graded, arcsinh=is_arcsinh)
     for at, name in enumerate(names):
         tube = name if name in controls else ""
         if len(controls.get(tube, ())) >= FEWEST:
-            control = matrix[controls[tube], columns[at]]
-            table.iloc[at] = _by_control(Call(*table.iloc[at]), values[:, at], control, is_fmo=bool(tube))
-    return table
+            calls[at] = _by_control(
+                calls[at], values[:, at], matrix[controls[tube], columns[at]], is_fmo=bool(tube)
+            )
+    return pd.DataFrame(calls, names)
+
+
+def _linear(call: Call, cofactor: float) -> Call:
+    levels = ("threshold", "negative", "positive", "bright", "zero")
+    return call._replace(unit=cofactor, **{name: cofactor * np.sinh(getattr(call, name)) for name in levels})
 
 
 def _by_control(call: Call, stained: np.ndarray, control: np.ndarray, *, is_fmo: bool) -> Call:

@@ -12,6 +12,7 @@ from cytokit._core.clusterings import kept_fit
 from cytokit._core.errors import InputError, missing
 from cytokit._study.atlas import types_of_groups
 from cytokit._study.positivity import marker_levels
+from cytokit.methods.blocks.groups import group_sizes
 from cytokit.methods.blocks.positivity import Call
 from cytokit.methods.cluster.naming import type_names
 from cytokit.methods.cluster.profiles import profiles
@@ -65,8 +66,8 @@ def cluster_names(
 ) -> pd.Series:
     """Name each cluster by its cell type, such as ``CD8 T, effector memory (CD57+)``.
 
-    The type is the finest that holds most of the cluster's cells. It comes from ``ck.tl.annotate`` if that was
-    run without a table, and else from the atlas directly. Markers in brackets tell apart clusters of one type.
+    The type is the finest that holds most of the cluster's cells. It comes from ``ck.tl.annotate`` if that
+    was run without a table, and else from the atlas. Markers in brackets tell apart clusters of one type.
     A cluster of no known type is named by its markers alone, such as ``EGFR+ SOX2+ CD44-``.
 
     Parameters
@@ -81,7 +82,11 @@ def cluster_names(
     """
     levels = medians(adata, groupby, layer=layer, markers=markers, scale="range")
     types = types_of_groups(adata, groupby, layer)
-    names = type_names([types.get(name) for name in levels.index], levels.to_numpy(), list(levels.columns))
+    groups = adapter.categorical(adata, groupby).set_categories(levels.index)
+    sizes = group_sizes(groups.codes, len(levels), adapter.weights(adata))
+    names = type_names(
+        [types.get(name) for name in levels.index], sizes, levels.to_numpy(), list(levels.columns)
+    )
     return pd.Series(names, levels.index, name="name")
 
 

@@ -58,10 +58,10 @@ def test_scikit_learn_estimators_replace_the_old_fit(cells):
     assert np.flatnonzero(cells.obs["cluster"].isna()).tolist() == [0]
 
 
-def test_names_come_from_markers_and_are_unique(cells):
+def test_names_come_from_the_atlas_and_are_unique(cells):
     ck.tl.name_clusters(cells)
     names = dict(zip(cells.obs["truth"], cells.obs["cell_type"], strict=True))
-    assert names["B"].startswith("CD19+") and names["CD8 T"].startswith("CD8+ CD3+")
+    assert (names["B"], names["CD8 T"]) == ("B", "CD8 T")
     assert ck.get.cluster_names(cells, "cluster_fine").is_unique
 
 
@@ -162,6 +162,5 @@ def test_default_finds_the_main_populations_of_blood(shared):
     ck.pp.arcsinh(cells)
     supercells = ck.tl.supercells(cells)
     ck.tl.cluster(supercells)
-    names = [set(name.split()) for name in ck.get.cluster_names(supercells)]
-    for markers in {"CD20+", "IgM+"}, {"CD3+", "CD4+"}, {"CD3+", "CD4-"}, {"CD7+", "CD3-"}, {"CD33+"}:
-        assert any(markers <= name for name in names), markers
+    names = {name.partition(" (")[0] for name in ck.get.cluster_names(supercells)}
+    assert {"CD4 T", "T", "B", "NK", "monocyte"} <= names

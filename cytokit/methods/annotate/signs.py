@@ -72,7 +72,7 @@ class SignedMixture(Labeller):
         sample_weight: np.ndarray | None = None,
         calls: Mapping[int, Call] | None = None,
     ) -> Self:
-        """Fit to cells, given populations x markers of +1, -1 and 0, and the study's calls of some columns."""
+        """Fit to cells, given populations x markers of +1, -1 and 0, and the calls of some columns."""
         rows = typical_rows(weights_or_ones(values, sample_weight), self.max_cells, self._rng())
         cells = values[rows]
         low, high, _ = negative_and_positive(cells)
@@ -174,7 +174,7 @@ def _held_calls(cells: np.ndarray, calls: Mapping[int, Call]) -> tuple[dict[int,
         for at, call in calls.items()
         if call.is_controlled or (is_gated and call.reason not in (VALLEY, SHOULDER, TWO_PEAKS))
     }
-    return held, np.array([at for at in held if calls[at].call == UNCALLED and 0.25 < above[at] < 0.7], int)
+    return held, np.array([at for at in held if calls[at].call == UNCALLED and 0.12 < above[at] < 0.7], int)
 
 
 def _with_least_span(spans: np.ndarray) -> np.ndarray:

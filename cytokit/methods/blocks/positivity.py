@@ -136,7 +136,7 @@ def call_on_axes(
     graded: np.ndarray | None = None,
     columns: Sequence[int] | None = None,
 ) -> list[Call]:
-    """Call some columns, by default all, given the middle of each one's background and the size of its step."""
+    """Call some columns, by default all, given each one's background and the size of its step."""
     steps = np.asfortranarray((values - zeros) / units)
     expected, calls = _from_other_markers(steps), []
     for at in range(len(units)) if columns is None else columns:

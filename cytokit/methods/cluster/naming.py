@@ -21,7 +21,9 @@ def marker_names(levels: np.ndarray, markers: Sequence[str]) -> list[str]:
     return _numbered([_name(cluster, levels, signs, markers) for cluster in range(len(levels))])
 
 
-def type_names(types: Sequence[str | None], levels: np.ndarray, markers: Sequence[str]) -> list[str]:
+def type_names(
+    types: Sequence[str | None], sizes: np.ndarray, levels: np.ndarray, markers: Sequence[str]
+) -> list[str]:
     """Name clusters by their cell types, with the markers that tell apart those of one type.
 
     A cluster without a type is named by its markers alone.
@@ -32,6 +34,7 @@ def type_names(types: Sequence[str | None], levels: np.ndarray, markers: Sequenc
             names.append(_name(cluster, levels, signs, markers))
             continue
         alike = np.array([other == kind and at != cluster for at, other in enumerate(types)])
+        alike &= sizes > sizes[cluster] / 10  # a far smaller one says how it differs
         words = _written(_telling_apart(cluster, alike, levels, signs, {}, 3), markers)
         names.append(f"{kind} ({words})" if words else kind)
     return _numbered(names)

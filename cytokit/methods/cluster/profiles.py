@@ -22,8 +22,8 @@ def profiles(
 ) -> np.ndarray:
     """Take each group's medians.
 
-    If ``scaled``, 0 is a marker's negative cells and 1 its brightest, and its threshold lies between `NEGATIVE`
-    and `POSITIVE`. The ``calls`` are by default made from these cells.
+    If ``scaled``, 0 is a marker's negative cells and 1 its brightest, and its threshold lies between
+    `NEGATIVE` and `POSITIVE`. The ``calls`` are by default made from these cells.
     """
     medians = group_quantiles(values, groups, int(groups.max()) + 1, 0.5, weights)
     if not scaled:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytokit._core.parallel import library_threads, map_chunks
-from cytokit.methods.annotate.atlas.lineages import DOUBLET, Mixture, classes_for, sum_table
+from cytokit.methods.annotate.atlas.lineages import DOUBLET, NOTHING, Mixture, classes_for, sum_table
 from cytokit.methods.annotate.atlas.panel import SCATTER, Panel
 from cytokit.methods.annotate.atlas.subsets import choose
 from cytokit.methods.annotate.atlas.tree import Tree
@@ -52,11 +52,11 @@ class AtlasLabeller(Labeller):
         self.low_, self.width_, self.table_ = mixture.low, mixture.width, mixture.table
         self.log_prior_ = mixture.log_prior
         names = [
-            "" if kind.conditions is None or is_absent else kind.lineage
+            NOTHING if kind.conditions is None or is_absent else kind.lineage
             for kind, is_absent in zip(mixture.classes, mixture.is_absent, strict=True)
         ]
         roots = [kind for kind in panel.atlas.children("") if kind.name in names]
-        outcomes = [*(kind.name for kind in roots), DOUBLET, ""]
+        outcomes = [*(kind.name for kind in roots), DOUBLET, NOTHING]
         self.outcomes_ = np.equal.outer(np.array(names), np.array(outcomes)).astype(np.float32)
         found, tree = (mixture.chances @ self.outcomes_).argmax(axis=1), Tree(panel, mixture.calls)
         self.roots_ = []

@@ -19,6 +19,7 @@ from cytokit.methods.blocks.positivity import (
     BACKGROUND,
     CLEAR,
     FEWEST,
+    NEGATIVE,
     POSITIVE,
     SPLIT,
     TWO_PEAKS,
@@ -60,6 +61,7 @@ class Class:
     most: float = 1
     #: A column without a valley, in which its cells must be clearly positive.
     must_be_clear: int | None = None
+    is_large: bool = False
 
     @property
     def levels(self) -> list[str]:
@@ -80,6 +82,7 @@ def classes_for(panel: Panel, calls: pd.DataFrame) -> list[Class]:
             if conditions and all(conditions != other.conditions for other in own):
                 usual = panel.levels(panel.atlas.profile(form), is_dumped=False)
                 own.append(found := Class(kind.name, usual, conditions, prior / (3 if own else 1)))
+                found.is_large = form.usual.get(SCATTER) in PRESENT
                 if not kind.common and any(DUMP in panel.columns[at] for at in conditions):
                     found.most = 0.15
                 if kind.bright and len(conditions) == 1 and min(conditions) in flat:
@@ -93,6 +96,9 @@ def classes_for(panel: Panel, calls: pd.DataFrame) -> list[Class]:
                 Class(kind.name, panel.levels(profile, is_dumped=panel.is_dumped(profile)), None, 0.3, 0.2)
             )
     classes += filter(None, (_doublet(*pair) for pair in combinations(common, 2)))
+    for at, call in enumerate(calls.itertuples()):  # cells that are no leukocytes may have any other marker
+        if panel.columns[at] == ("CD45",) and (call.reason == VALLEY or call.call == NEGATIVE):
+            classes.append(Class(NOTHING, [EITHER] * len(calls), {at: "-"}, 1))
     blank = panel.levels(dict.fromkeys(panel.atlas.restricted - {SCATTER}, "-"), is_dumped=False)
     return [*classes, Class(NOTHING, blank, None, 0.3, 0.5)]
 
@@ -124,7 +130,16 @@ class Mixture:
         self._centres = self.low[:, None] + (np.arange(BINS) + 0.5) * self.width[:, None]
         self._bins = np.clip((cells - self.low) / self.width, 0, BINS - 1).astype(np.uint8)
         self._levels = np.array([kind.levels for kind in classes]).T
-        self._named = np.array([kind.conditions is not None and kind.lineage != DOUBLET for kind in classes])
+        defining = np.array(
+            [[(kind.conditions or {}).get(at, EITHER) for kind in classes] for at in range(len(calls))]
+        )
+        usual = np.where(defining == EITHER, np.array([kind.usual for kind in classes]).T, EITHER)
+        self._usual, self._defining = _weights(usual, _USUAL), _weights(defining, _DEFINING)
+        self._glows = (usual == "-") & [kind.is_large for kind in classes]
+        self._is_doublet = np.array([kind.lineage == DOUBLET for kind in classes])
+        self._named = np.array(
+            [bool(kind.conditions) and kind.lineage not in (DOUBLET, NOTHING) for kind in classes]
+        )
         self._cells, self._first, self.is_absent = frozen(cells), calls, np.zeros(len(classes), bool)
 
     def fit(self, rounds: int = _ROUNDS) -> None:
@@ -174,20 +189,24 @@ class Mixture:
 
     def _agreement(self) -> tuple[np.ndarray, np.ndarray]:
         """Weigh each bin for each class, by all its levels and by its definition alone."""
-        cut, bright, unit = (self.calls[name].to_numpy()[:, None] for name in ("threshold", "bright", "unit"))
-        soft = SOFTNESS * unit * np.where(self.calls["call"] == UNKNOWN, 2, 1)[:, None]
-        above, high = (
-            expit((self._centres - cut) / soft),
-            expit((self._centres - np.maximum(bright, cut)) / soft),
+        cut, bright, negative, positive, unit = (
+            self.calls[name].to_numpy()[:, None]
+            for name in ("threshold", "bright", "negative", "positive", "unit")
         )
-        states = np.stack([1 - above, above - high, high], axis=2)
-        usual = np.array([[_USUAL[level] for level in kind.usual] for kind in self.classes])
-        defining = np.ones_like(usual)
-        for at, kind in enumerate(self.classes):
-            for column, level in (kind.conditions or {}).items():
-                if level != EITHER:
-                    usual[at, column] = defining[at, column] = _DEFINING[level]
-        return states @ usual.transpose(1, 2, 0), states @ defining.transpose(1, 2, 0)
+        soft = SOFTNESS * unit * np.where(self.calls["call"] == UNKNOWN, 2, 1)[:, None]
+
+        def states(cut: np.ndarray) -> np.ndarray:
+            above, high = (expit((self._centres - at) / soft) for at in (cut, np.maximum(bright, cut)))
+            return np.stack([1 - above, above - high, high], axis=2)
+
+        usual, defining = states(cut) @ self._usual, states(cut) @ self._defining
+        # Large cells glow and bind antibodies, so they are negative until nearer the positive cells.
+        # A doublet, too, needs each of its markers in full.
+        is_split = (self.calls["call"] == SPLIT).to_numpy()[:, None]
+        raised = np.maximum(cut, np.minimum(negative + 0.6 * (positive - negative), cut + is_split * unit))
+        usual = np.where(self._glows[:, None], states(raised) @ self._usual, usual)
+        defining = np.where(self._is_doublet, states(raised) @ self._defining, defining)
+        return usual * defining, defining
 
     def _smoothed(self, counts: np.ndarray) -> np.ndarray:
         gaps = (
@@ -230,6 +249,11 @@ class Mixture:
                 cut = max(end, between, min(call.threshold, floor))
                 bright = max(positive - call.unit / 2, (cut + positive) / 2)
                 self.calls.loc[call.Index, ["call", "threshold", "bright"]] = SPLIT, float(cut), float(bright)
+
+
+def _weights(levels: np.ndarray, table: dict[str, tuple]) -> np.ndarray:
+    """Look up markers x classes of levels, as markers x (negative, dim, bright) x classes."""
+    return np.array([[table[level] for level in row] for row in levels]).transpose(0, 2, 1)
 
 
 def sum_table(

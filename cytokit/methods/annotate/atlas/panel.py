@@ -160,4 +160,7 @@ class Panel:
         level = self.atlas.profile(form).get(other, EITHER)
         if term.level in ABSENT:
             return level not in PRESENT
-        return term.level == "+" and (level not in ABSENT or other not in self._telling)
+        is_apart = (
+            form.usual.get(SCATTER) == "hi" and (SCATTER,) in self.columns
+        )  # granulocytes, in CD16/CD56
+        return term.level == "+" and (level not in ABSENT or other not in self._telling or is_apart)

@@ -53,7 +53,7 @@ def calls_within(cells: np.ndarray, study: list[Call], columns: list[int]) -> li
 
 
 def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -> list[Call]:
-    """Let rival subsets, such as CD4 and CD8 T cells, be each other's negative control where no valley shows."""
+    """Where no valley shows, let rivals such as CD4 and CD8 T cells be each other's negative control."""
     pairs = [
         {level: column for column, level in gate.items()}
         for gate in gates
@@ -65,16 +65,16 @@ def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -
         if call.reason == VALLEY or call.is_controlled or calls[rival].call != SPLIT:
             continue
         if min(is_rival.sum(), (~is_rival).sum()) >= FEWEST:
-            negative, end = np.quantile(cells[is_rival, own], [0.5, 0.95])
-            if (positive := np.median(cells[~is_rival, own])) > max(end, negative + 0.8 * call.unit):
-                calls[own] = call._replace(
-                    call=SPLIT, threshold=float(max(end, (2 * negative + positive) / 3))
-                )
+            negative, most, end = np.quantile(cells[is_rival, own], [0.5, 0.8, 0.95])
+            end = min(end, negative + 2 * (most - negative))  # double positives are no part of the control
+            if (positive := np.quantile(cells[~is_rival, own], 0.7)) > max(end, negative + 0.7 * call.unit):
+                cut = max(end, (2 * negative + positive) / 3, call.zero + 0.4 * call.unit)
+                calls[own] = call._replace(call=SPLIT, threshold=float(cut))
     return calls
 
 
 def limits(conditions: Conditions, calls: list[Call], parent: np.ndarray | None = None) -> list[Limit]:
-    """Turn levels into ranges. Where many of a ``parent``'s cells have a marker, bright is above their bulk."""
+    """Turn levels into ranges. If many of a ``parent``'s cells have a marker, bright is above their bulk."""
     found = []
     for column, level in conditions.items():
         cut, bright = calls[column].threshold, max(calls[column].bright, calls[column].threshold)
