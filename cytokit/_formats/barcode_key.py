@@ -69,6 +69,11 @@ def _grid(cells: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
         for line, text in cells[title].items():
             if text.lower() not in _ON | _OFF:
                 raise InputError(f"{name} needs 1 or 0 in line {line}, column {title!r}, not {text!r}.")
+    # A column that evens out the codes is a channel whose mass is mistyped, and no note on the samples.
+    sizes = cells[titles].map(lambda text: text.lower() in _ON).sum(axis=1).to_numpy()
+    for title in cells.columns.drop(titles) if titles and np.ptp(sizes) else ():
+        if (marks := _marks(cells[title])) is not None and not np.ptp(sizes + marks):
+            titles.append(title)
     if not titles:
         lists = {title: [_listed(text) for text in cells[title]] for title in cells}
         lists = {title: rows for title, rows in lists.items() if any(rows) and None not in rows}

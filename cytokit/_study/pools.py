@@ -131,7 +131,8 @@ def _entries(sheet: Sheet, keys: list[BarcodeKey | None], files: list[tuple]) ->
     code_column, pool_column = find_column(table, [schema.BARCODE]), find_column(table, [POOL])
     # Where the sheet has no column of samples, every row of a file has that file's name.
     names_samples = len(set(zip(names, files, strict=True))) == len(names)
-    entries, unnamed = [], []
+    entries: list[_Entry] = []
+    unnamed: list[int] = []
     for row, key in enumerate(keys):
         code, pool = (
             _text(table[column].iloc[row]) if column else "" for column in (code_column, pool_column)

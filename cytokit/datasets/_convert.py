@@ -95,7 +95,8 @@ def catalyst(folder: Path) -> None:
     objects = {name: it for path in folder.glob("upstream/*.rda") for name, it in _read_r(path).items()}
     key, acquisitions = objects.pop("sample_key"), objects.pop("raw_data").frames
     for name, frame in (objects | {f"raw_data_{name}": acquisitions[name] for name in acquisitions}).items():
-        values, keywords = frame.exprs.to_numpy(), {}
+        values = frame.exprs.to_numpy()
+        keywords: dict[str, str] = {}
         for n, channel in enumerate(frame.parameters.data.to_dict("records"), 1):
             keywords |= {f"$P{n}N": channel["name"], f"$P{n}B": "32", f"$P{n}E": "0,0"}
             keywords |= {f"$P{n}R": str(int(values[:, n - 1].max()) + 1)}

@@ -73,7 +73,9 @@ def normalize_beads(
     }
     source = layer or layers.layer_before(adata, schema.NORMALIZED)
     counts = adapter.matrix(adata, source)
-    gate = None if is_bead is None else np.isin(np.arange(adata.n_obs), adapter.mask_rows(adata, is_bead))
+    gate = None if is_bead is None else np.zeros(adata.n_obs, bool)
+    if gate is not None:
+        gate[adapter.mask_rows(adata, is_bead)] = True
 
     def look(sample: str) -> tuple[dict, dict]:
         own = counts[samples[sample]]

@@ -153,7 +153,7 @@ def preprocess_for_run(
 
 def _shows_beads(sheet: Study, exclude: Collection[str]) -> bool:
     """Tell from a few files whether most of those that are not normalised yet have beads."""
-    votes = []
+    votes: list[bool] = []
     with suppress(InputError), quiet():  # the run itself says what is wrong
         if plan_study(read_sheet(sheet, None, exclude).paths[:1]).files[0].instrument != "mass":
             return False

@@ -47,7 +47,8 @@ class RawFiles:
         self.acquisitions = acquisitions
         self.plans: dict[str, StudyPlan] = {}
         self.done: dict[str, str] = {}
-        masses, self._barcode_masses, first = [], set(), {}
+        masses, self._barcode_masses = [], set()
+        first: dict[str, StudyPlan] = {}
         for one in acquisitions:
             self.plans[one.name] = plan = plan_study(one.sheet)
             with quiet():
@@ -101,7 +102,8 @@ class RawFiles:
                 codes, labels = [""], np.zeros(len(counts), int) if is_bead is None else -1 * is_bead
                 if one.key:
                     own = counts.take(barcodes.barcode_columns(cells, one.key), axis=1)
-                    labels, _, *tables[one.name] = barcodes.sort_events(own, one.key, is_bead, method)
+                    result = barcodes.sort_events(own, one.key, is_bead, method)
+                    labels, tables[one.name] = result.labels, (result.table, result.histograms)
                     codes = list(one.key.codes.index)
                 _label_barcodes(cells, self._barcode_masses)
                 for code, sample in one.samples.items():

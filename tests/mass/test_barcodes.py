@@ -118,6 +118,7 @@ def test_keys_are_read_as_people_save_them(tmp_path, text):
         ("s,102,104\na,1,0\nb,0,0", "no positive mass for 'b'"),
         ("s,102,104\na,1,0\nb,2,1", "line 3, column '102'"),
         ("s,102,113\na,1,0\nb,0,1", "113, but no channel"),
+        ("s,102,104,1O5\na,1,1,0\nb,0,1,1", "1O5, but no channel"),
         ("file,condition\na.fcs,x\nb.fcs,z", "a column of 1 and 0"),
     ],
 )

@@ -80,7 +80,7 @@ def _split(
         for other in sizes:
             if top[other - 1] - top[other] > top[size - 1] - top[size]:
                 size = other
-        pattern = 0
+        pattern = np.int64(0)
         for channel in range(n_channels):
             pattern |= np.int64(values[event, channel] >= top[size - 1]) << channel
         if np.isfinite(total):

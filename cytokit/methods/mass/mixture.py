@@ -131,14 +131,14 @@ def _fit(values: np.ndarray, labels: np.ndarray, key: np.ndarray, doublets: floa
 def _classify(values: np.ndarray, guesses: np.ndarray, model: _Model) -> tuple[np.ndarray, np.ndarray]:
     """Give each event's likeliest code, and the chances that it is one such cell, a doublet, or debris."""
     values, guesses = frozen(values), frozen(guesses, np.int64)
-    terms = (
+    terms: tuple = (
         frozen(model.key, bool),
         *(frozen(part, np.float64) for part in model[1:-3]),
         *map(float, model[-3:]),
     )
     codes, chances = np.empty(len(values), np.int64), np.empty((len(values), 3))
     map_chunks(
-        lambda rows: _weigh(values[rows], guesses[rows], *terms, codes[rows], chances[rows]), len(values)
+        lambda rows: _weigh(values[rows], guesses[rows], codes[rows], chances[rows], *terms), len(values)
     )
     return codes, chances.T
 
@@ -177,6 +177,8 @@ def _cell_cost(
 def _weigh(
     values: np.ndarray,
     guesses: np.ndarray,
+    codes: np.ndarray,
+    chances: np.ndarray,
     key: np.ndarray,
     levels: np.ndarray,
     slopes: np.ndarray,
@@ -187,8 +189,6 @@ def _weigh(
     size_sd: float,
     doublet_odds: float,
     debris_odds: float,
-    codes: np.ndarray,
-    chances: np.ndarray,
 ) -> None:
     n_codes, n_channels = key.shape
     on_scale, off_scale, priors = 1 / on_sd, 1 / off_sd, -np.log(shares)

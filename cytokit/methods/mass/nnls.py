@@ -33,7 +33,7 @@ class NonNegativeSolver:
         """Compensate events x channels. An event with a missing value is missing in all channels."""
         values = frozen(values)
         out, stalled = np.empty(values.shape, np.float32), np.zeros(len(values), bool)
-        _descend(values, *self._terms, out, stalled)
+        _descend(values, out, stalled, *self._terms)
         if stalled.any():
             from scipy.optimize import nnls
 
@@ -44,14 +44,14 @@ class NonNegativeSolver:
 @kernel
 def _descend(
     values: np.ndarray,
+    out: np.ndarray,
+    stalled: np.ndarray,
     spill_starts: np.ndarray,
     spill_columns: np.ndarray,
     spill: np.ndarray,
     pull_starts: np.ndarray,
     pull_columns: np.ndarray,
     pull: np.ndarray,
-    out: np.ndarray,
-    stalled: np.ndarray,
 ) -> None:
     n_events, n_channels = values.shape
     x, target = np.zeros((n_channels, _LANES)), np.zeros((n_channels, _LANES))

@@ -62,7 +62,7 @@ def bead_spillover(
     def row(source: int) -> np.ndarray:
         own, spill = counts[beads == source], np.eye(len(reach))[source]
         emitted = signal(own, source, source)
-        for channel in np.flatnonzero(reach[source]):
+        for channel in np.flatnonzero(reach[source]).tolist():
             received = signal(own, channel, source)
             spill[channel] = np.median(np.divide(received, emitted, np.zeros(len(own)), where=emitted > 0))
         return np.where(spill < 1e-5, 0, spill)
