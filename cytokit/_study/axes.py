@@ -124,6 +124,9 @@ class AxisReader:
         if schema.RAW not in self.adata.layers or schema.SUPERCELL_SIZE in self.adata.obs:
             return in_layer  # a supercell's scaled values are means, which its raw ones do not give
         from_raw = replace(in_layer, channel=self.detectors[column], layer=None)
+        if layer == schema.TRANSFORMED:  # values that came on a scale, and were left as they are
+            is_raw = np.array_equal(self.layer(layer)[:, column], self.layer(None)[:, column])
+            return from_raw if is_raw else in_layer
         if layer in SCALES:
             layer = self._steps.get(layer, {}).get("layer")
         match layer, self._steps.get("compensate"):

@@ -105,6 +105,14 @@ def test_what_flowjo_cannot_do_is_refused_and_nothing_is_written(tmp_path, gate,
     assert not list(tmp_path.glob("*.wsp"))
 
 
+def test_gates_on_a_file_that_came_transformed_go_to_flowjo(tmp_path):
+    write_flow(tmp_path / "a.fcs", np.arcsinh(events(1500) / 150), markers=["", *MARKERS, ""], spill=None)
+    ck.pp.arcsinh(cells := ck.io.read_study(tmp_path))
+    ck.io.write_gates(tree := g.GateTree({("x",): g.Range("CD3", 2)}), tmp_path / "study.wsp", cells)
+    assert "transformed" in cells.layers
+    assert counts(cells, ck.io.read_gates(tmp_path / "study.wsp")).equals(counts(cells, tree))
+
+
 def test_a_workspace_needs_files(tmp_path):
     tree = g.GateTree({("x",): g.Range("0", 1)})
     for cells, cause in (None, "Give their cells"), (AnnData(np.ones((3, 2))), "did not come from any"):

@@ -6,7 +6,7 @@ CytoML follows (Finak et al. 2018, Cytometry A 93:1189), but for the grid, which
 for tubes with compensation turned off, to which CytoML applies the file's matrix.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from xml.etree.ElementTree import Element
@@ -26,7 +26,7 @@ _TOP, _DECADES, _CHANNELS = 262144.0, 4.5, 4096
 _GRID = 256
 #: Diva's clock ticks in hundredths of a second.
 _TICKS = 100.0
-_BOOLEANS = {
+_BOOLEANS: dict[str, Callable[..., g.Gate]] = {
     "AND_Classifier": g.And,
     "OR_Classifier": g.Or,
     "NOT_Classifier": g.Not,

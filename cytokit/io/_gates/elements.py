@@ -54,12 +54,11 @@ def _parse(content: bytes | str) -> Element:
 
 def _mended(content: bytes | str) -> str:
     """Undo what makes a workspace ill-formed: another encoding than it states, and control characters."""
-    if isinstance(content, bytes):
-        try:
-            content = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            content = content.decode("cp1252", "replace")
-    return _CONTROL_REFERENCE.sub(" ", NOT_XML.sub(" ", content)).lstrip()
+    try:
+        text = content if isinstance(content, str) else content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        text = error.object.decode("cp1252", "replace")
+    return _CONTROL_REFERENCE.sub(" ", NOT_XML.sub(" ", text)).lstrip()
 
 
 def child(element: Element, path: str) -> Element:

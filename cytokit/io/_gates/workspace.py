@@ -89,6 +89,8 @@ def to_workspace(tree: g.GateTree, cells: AnnData) -> str:
             f"A workspace is for FCS files, and {listing(strays)} did not come from any. "
             "Read the files with ck.io.read_study, or export Gating-ML (.xml)."
         )
+    if schema.SUPERCELL_SIZE in cells.obs:
+        raise InputError("A workspace is for single cells. Give those, and not their supercells.")
     own, matches = for_study(tree, reader)
     own = own.with_axes(lambda axis: _from_files(axis, reader))
     files = []
@@ -125,9 +127,8 @@ def _file(
         else:
             definitions[path] = Element("Dependents")
             definitions[path].extend(Element("Dependent", name="/".join(other)) for other in references(gate))
-    counts = {(): record.n_events}
-    is_whole = len(reader.records[sample]) == 1 and schema.SUPERCELL_SIZE not in reader.adata.obs
-    if is_whole and adapter.count_rows(rows) == record.n_events:
+    counts: dict[Path, int] = {(): record.n_events}
+    if len(reader.records[sample]) == 1 and adapter.count_rows(rows) == record.n_events:
         masks = memberships(in_dependency_order(gates), reader.block(sample, rows), record.n_events)
         counts = {path: int(mask.sum()) for path, mask in masks.items()}
     return _File(record, axes, gates, definitions, counts, groups)

@@ -296,6 +296,6 @@ def _describe(scale: Scale) -> tuple[str, dict[str, object]]:
             shape = {"neg": scale.negative, "width": scale.width, "pos": scale.positive}
             return "transforms:biex", {"length": 256, "maxRange": scale.max_value, **shape}
     assert isinstance(scale, g.Fasinh)
-    below = float(np.log10(max(-scale.inverse(0.0), 1)))
+    below = float(np.log10(max(-float(scale.inverse(0.0)), 1)))
     shape = {"T": scale.t, "A": round(below, 12), "M": scale.m, "W": -(10**scale.m)}
     return "transforms:fasinh", {"length": 256, "maxRange": scale.t, **shape}

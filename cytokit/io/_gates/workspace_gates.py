@@ -15,8 +15,8 @@ from cytokit.methods.gates.logic import Boolean, Population, references, with_re
 from cytokit.methods.gates.shapes import Gate, Path, Shape
 
 _LOOK = {"annoOffsetX": "0", "annoOffsetY": "0", "tint": "#000000", "isTinted": "0", "lineWeight": "Normal"}
-#: A traced outline stays within this share of an axis of the true one.
-_TOLERANCE = 2e-5
+#: A traced outline stays within this share of its size of the true one.
+_TOLERANCE = 3e-5
 
 
 def plain_gates(gates: Mapping[Path, Gate]) -> dict[Path, Gate]:
@@ -76,7 +76,7 @@ def shape_element(shape: Shape, axes: FileAxes, *, inside: bool) -> Element:
         and not (isinstance(scale, g.Linear) and scale.a)
         for parameter in parameters
     )
-    element = Element("", eventsInside=str(int(inside)), **_LOOK, userDefined="1")
+    element = Element("", {"eventsInside": str(int(inside)), **_LOOK, "userDefined": "1"})
     dimensions = [add(element, "gating:dimension") for _ in parameters]
     for dimension, parameter in zip(dimensions, parameters, strict=True):
         add_channels(dimension, parameter.name)
@@ -84,7 +84,7 @@ def shape_element(shape: Shape, axes: FileAxes, *, inside: bool) -> Element:
         element.tag = "gating:RectangleGate"
         element.attrib |= {"percentX": "0", "percentY": "0"}
         for dimension, parameter, (axis, limits) in zip(dimensions, parameters, shape.ranges, strict=True):
-            dimension.attrib |= _limits(axis, *limits, parameter.factor)
+            dimension.attrib |= _limits(axis, limits, parameter.factor)
     elif isinstance(shape, g.Ellipse) and is_straight and is_agreed:
         element.tag = "gating:EllipsoidGate"
         _add_ellipse(element, shape, parameters)
@@ -103,7 +103,8 @@ def shape_element(shape: Shape, axes: FileAxes, *, inside: bool) -> Element:
     return element
 
 
-def _limits(axis: g.Axis, low: float | None, high: float | None, factor: float) -> dict[str, str]:
+def _limits(axis: g.Axis, limits: tuple, factor: float) -> dict[str, str]:
+    low, high = limits
     if axis.units == "scale":  # a limit past an end of the scale takes the cells that are piled up there
         bottom, top = axis.place([-np.inf, np.inf])
         low = None if low is None or low <= bottom else low
@@ -164,7 +165,8 @@ def _traced(shape: Shape, parameters: list[Parameter]) -> np.ndarray:
     for column, to in zip(values.T, parameters, strict=True):
         if isinstance(to.axis.scale, g.Log):
             column[column <= 0] = to.axis.value(-1.0) / to.factor
-    points = _channels(values, parameters) / DISPLAY_CHANNELS
+    points = _channels(values, parameters)
+    points /= np.maximum(np.ptp(points, axis=0), 1e-9)
     kept, spans = [0], [(len(points) // 2, len(points) - 1), (0, len(points) // 2)]
     while spans:  # by Douglas and Peucker's rule
         start, stop = spans.pop()

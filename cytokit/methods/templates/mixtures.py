@@ -55,9 +55,10 @@ def estimate_prior(samples: Sequence[Cells], k: int) -> Prior | None:
         variance = np.full((k, 1, 1), (np.median([values.std() for values, _ in samples]) / k) ** 2 + 1e-12)
         return Prior(np.sort(_kmeans(tops[:, None], np.ones(len(tops)), k)[0], axis=0), variance, variance)
     totals = np.array([weights.sum() for _, weights in samples])
-    centres, sizes, scatters = [], np.zeros(k), np.zeros((k, n_markers, n_markers))
+    centres: list[np.ndarray] = []
+    sizes, scatters = np.zeros(k), np.zeros((k, n_markers, n_markers))
     for at in np.argsort(-totals, kind="stable"):  # the largest sample's clusters number the others'
-        values, weights = _fewer(*samples[at], _MOST_CELLS // 4)
+        values, weights = _fewer(samples[at], _MOST_CELLS // 4)
         own, labels = _kmeans(values, weights, k)
         order = linear_sum_assignment(cdist(centres[0] if centres else own, own))[1]
         centres.append(own[order])
@@ -75,12 +76,14 @@ def components(
     values: np.ndarray, weights: np.ndarray, k: int, prior: Prior | None
 ) -> list[MixtureComponent]:
     """Fit a mixture, and give its components from the lowest on the first marker."""
-    values, weights = _fewer(values, weights, _MOST_CELLS)
+    values, weights = _fewer((values, weights), _MOST_CELLS)
     if prior:
         parts = _fit_with_prior(values, weights, prior)
     else:
         centre, unit = values.mean(axis=0), values.std(axis=0) + 1e-12
-        fit = fit_mixture(np.float32((values - centre) / unit), k, np.random.default_rng(0), weights=weights)
+        fit = fit_mixture(
+            ((values - centre) / unit).astype(np.float32), k, np.random.default_rng(0), weights=weights
+        )
         parts = [
             _part(p.share, p.mean * unit + centre, p.scatter * np.outer(unit, unit)) for p in fit.components
         ]
@@ -210,15 +213,15 @@ def _part(share: float, mean: np.ndarray, scatter: np.ndarray) -> MixtureCompone
     return MixtureComponent(share, mean, scatter, np.zeros(len(mean)), _DOF)
 
 
-def _fewer(values: np.ndarray, weights: np.ndarray, size: int) -> Cells:
-    rows, weights = subsample(weights, size, np.random.default_rng(0))
-    return values[rows], weights
+def _fewer(cells: Cells, size: int) -> Cells:
+    rows, weights = subsample(cells[1], size, np.random.default_rng(0))
+    return cells[0][rows], weights
 
 
 def _kmeans(values: np.ndarray, weights: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Take the best of ten starts."""
     rng = np.random.default_rng(0)
-    fits = [kmeans(np.float32(values), k, rng, weights=weights)[:2] for _ in range(10)]
+    fits = [kmeans(values.astype(np.float32), k, rng, weights=weights)[:2] for _ in range(10)]
     centres, labels = min(fits, key=lambda fit: weights @ np.square(values - fit[0][fit[1]]).sum(axis=1))
     return np.resize(centres.astype(float), (k, values.shape[1])), labels
 
