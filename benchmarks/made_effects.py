@@ -45,7 +45,6 @@ SCENARIOS = {
     "saturation": (Tube(saturated=0.2), Tube(saturated=0.95)),
     "autofluorescence": (Tube(dead=0, glow=800), Tube(dead=0, glow=1500)),
     "all at once": (Tube(0.05, 0.02, 0.01, 0.2, 800), Tube(0.3, 0.3, 0.06, 0.95, 1500)),
-    "nothing": (Tube(), Tube()),
 }
 
 
