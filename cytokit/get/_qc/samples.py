@@ -123,7 +123,8 @@ def judge(
     )
     is_suspect = table[list(CHECKS[:-1])].any(axis=1)
     filters_of, reasons = filters.groupby(schema.SAMPLE, observed=True).indices, []
-    quantiles, peers_of = _quantiles(summary)[0], {}
+    quantiles = _quantiles(summary)[0]
+    peers_of: dict[int, tuple[int, np.ndarray]] = {}
     for rows, peers in cohort.peer_groups(groups) if is_suspect.any() else ():
         peers_of |= dict.fromkeys(rows.tolist(), (len(peers), cohort.median(quantiles[peers])))
     records = zip(table.index, table.to_dict("records"), facts.to_dict("records"), strict=True)

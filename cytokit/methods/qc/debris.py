@@ -85,7 +85,7 @@ def learn_debris(
 
     is_apart = cells.valley is not None and cells.sd < 1.5 * _COMPACT
     if cells.valley and is_apart:
-        cut = np.clip(np.mean(cells.valley), cells.place - 4.5 * cells.sd, cells.place - 3 * cells.sd)
+        cut = min(max(sum(cells.valley) / 2, cells.place - 4.5 * cells.sd), cells.place - 3 * cells.sd)
     else:
         cut = cells.place - (3.5 if cells.sd < _NARROW else 2.5) * cells.sd
     small, usual = size < cut, stained[np.abs(size - cells.place) < cells.sd].mean()

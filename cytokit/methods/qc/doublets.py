@@ -79,7 +79,8 @@ def learn_doublets(
 
 def _trend(level: np.ndarray, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the usual log width of single cells at some log heights."""
-    edges = np.linspace(*np.quantile(level, [0.005, 0.998]), _N_BINS + 1)
+    low, high = np.quantile(level, [0.005, 0.998])
+    edges = np.linspace(low, high, _N_BINS + 1)
     bins = np.digitize(level, edges[1:-1])
     filled = np.flatnonzero(np.bincount(bins) >= min(50, len(level) // _N_BINS))
     usual = np.array([np.median(width[bins == number]) for number in filled])

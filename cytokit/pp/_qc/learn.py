@@ -125,7 +125,8 @@ class _Learner:
     def low_dna(self) -> Iterator[_Plot]:
         first, dna = self.probe[self.channels.dna[0]], self.probe[self.channels.dna[-1]]
         if (counts := self.cutoffs.get("low_dna")) is None:
-            yield _Plot(first, dna, ions.learn_low_dna(*self._fit(dna), self.n_samples))
+            values, samples = self._fit(dna)
+            yield _Plot(first, dna, ions.learn_low_dna(values, samples, self.n_samples))
             return
         # The cut-off is for the mean of the isotopes, which are in a fixed ratio.
         totals = np.nansum([first.values, dna.values], axis=1)
@@ -135,7 +136,7 @@ class _Learner:
     def debris(self) -> Iterator[_Plot]:
         forward, side = self._scatter()
         if (limit := self.cutoffs.get("debris")) is not None:
-            corners = box(x=(forward.linear(np.array(limit)), np.inf))
+            corners = box(x=(float(forward.linear(np.array(limit))), np.inf))
             yield _Plot(forward, side, Cut(f"forward scatter below {limit:,.6g}", corners))
             return
         rows = self._rows(forward, side)
@@ -151,7 +152,8 @@ class _Learner:
         channels, cutoff = self.channels, self.cutoffs.get("doublet")
         if channels.length and channels.dna:
             length, dna = self.probe[channels.length[0]], self.probe[channels.dna[-1]]
-            yield _Plot(length, dna, ions.learn_ion_doublets(*self._fit(length, dna), self.n_samples, cutoff))
+            pushes, counts, samples = self._fit(length, dna)
+            yield _Plot(length, dna, ions.learn_ion_doublets(pushes, counts, samples, self.n_samples, cutoff))
             return
         area, column = self.probe[channels.forward[0]], (channels.height or channels.width)[0]
         by_height = bool(channels.height)
@@ -185,7 +187,7 @@ class _Learner:
         scatter = self._scatter()[::-1] if self.channels.forward else ()
         across = scatter or (self._beside(dye),)
         if (limit := self.cutoffs.get("dead")) is not None:
-            top = limit if self.channels.is_mass else dye.linear(np.array(limit))
+            top = limit if self.channels.is_mass else float(dye.linear(np.array(limit)))
             yield _Plot(across[0], dye, Cut(f"dye above {limit:,.4g}", box(y=(-np.inf, top))))
             return
         values, *sizes, samples = self._fit(dye, *scatter)

@@ -67,16 +67,16 @@ def screen(sample: str, file: File, channels: Channels, cuts: Cuts, all_piles: b
     def remove(name: str, marked: np.ndarray) -> int:
         first = marked & (reasons == KEPT)
         np.putmask(reasons, first, REASONS.index(name))
-        return np.count_nonzero(first)
+        return int(np.count_nonzero(first))
 
     for name, note in notes.items():
-        n_marked = np.count_nonzero(masks.get(name, False) | held_back.get(name, False))
+        n_marked = int(np.count_nonzero(masks.get(name, False) | held_back.get(name, False)))
         status = "nothing found" if not n_marked else "applied" if name in masks else "held back"
         tallies.append(Tally(name, status, n_marked, remove(name, masks[name]) if name in masks else 0, note))
     opinion = file.flowcut and second_opinion(file.values, file.flowcut, channels.names)
     if file.flowcut and opinion:
         n_marked, n_removed = (
-            np.count_nonzero(file.flowcut.reasons != KEPT),
+            int(np.count_nonzero(file.flowcut.reasons != KEPT)),
             remove("flowcut", opinion.removed),
         )
         tallies.append(Tally("flowcut", opinion.status, n_marked, n_removed, opinion.note))
