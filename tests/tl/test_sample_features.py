@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cytokit as ck
 from cytokit.methods.outcome import FEATURES, Clusters, FlowFP, FlowType, SkewTClusters
-from cytokit.methods.outcome.features.thresholds import kmeans_cuts, valley_cut
+from cytokit.methods.outcome.features.thresholds import kmeans_cuts, positive_cuts
 from tests.cohorts import simulate_cohort
 from tests.planted import planted_cells
 
@@ -78,7 +78,7 @@ def test_the_valley_parts_positives_from_negatives(zeros, positive):
     is_positive = rng.random(50_000) < positive
     negatives = np.abs(rng.normal(0.5, 0.4, 50_000)) * (rng.random(50_000) > zeros)
     values = np.where(is_positive, rng.normal(4, 0.5, 50_000), negatives)
-    assert ((values > valley_cut(values, np.ones(50_000))) == is_positive).mean() > 0.999
+    assert ((values > positive_cuts(values[:, None], np.ones(50_000))[0]) == is_positive).mean() > 0.999
 
 
 def test_fingerprint_boxes_hold_equally_many_training_cells_and_survive_ties():

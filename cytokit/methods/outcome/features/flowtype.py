@@ -12,7 +12,7 @@ from cytokit.methods.blocks.degate import degate
 from cytokit.methods.blocks.groups import group_quantiles
 from cytokit.methods.outcome.cohort import Cohort, Tube
 from cytokit.methods.outcome.features.base import Features
-from cytokit.methods.outcome.features.thresholds import kmeans_cuts, valley_cut
+from cytokit.methods.outcome.features.thresholds import kmeans_cuts, positive_cuts
 from cytokit.methods.outcome.phenotypes import Phenotypes, count_by_size, phenotypes
 
 MAX_PHENOTYPES = 5_000_000
@@ -28,7 +28,7 @@ class FlowType(Features):
     ----------
     thresholds
         A cut, or several, for each marker by name; a value equal to a cut is below it. Or a rule:
-        ``"valley"`` (ours: the clearest valley of the density, else k-means), ``"kmeans"`` (flowType's
+        ``"valley"`` (ours: the rules of ``ck.get.marker_calls``, which never cut a peak), ``"kmeans"`` (flowType's
         default) or ``"flowdensity"`` (``"valley"`` in samples of under 20 cells, where it gives no cut).
     shared
         Apply the rule once, to pooled training cells. Otherwise each sample gets its own cuts, as in
@@ -140,14 +140,15 @@ class FlowType(Features):
         return values, self._find_cuts(values, tube.weights) if self.cuts_ is None else self.cuts_
 
     def _find_cuts(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        def cut(column: np.ndarray) -> np.ndarray | float:
-            if self.thresholds == "kmeans":
-                return kmeans_cuts(column, weights, self.levels)
-            if self.thresholds == "flowdensity" and np.isfinite(found := degate(column, weights).threshold):
-                return found
-            return valley_cut(column, weights)
-
-        return np.array([np.ravel(cut(column)) for column in np.ascontiguousarray(values.T)], np.float32)
+        columns = np.ascontiguousarray(values.T)
+        if self.thresholds == "kmeans":
+            return np.array([kmeans_cuts(column, weights, self.levels) for column in columns], np.float32)
+        cuts = np.full(len(columns), np.nan)
+        if self.thresholds == "flowdensity":
+            cuts = np.array([degate(column, weights).threshold for column in columns])
+        if not np.isfinite(cuts).all():
+            cuts = np.where(np.isfinite(cuts), cuts, positive_cuts(values, weights))
+        return cuts.astype(np.float32)[:, None]
 
 
 def _given_cuts(thresholds: Mapping, markers: list[str]) -> np.ndarray:

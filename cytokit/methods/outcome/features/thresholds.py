@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from cytokit.methods.blocks.density import density, peaks, valleys
+from cytokit.methods.blocks.positivity import call_markers
+from cytokit.methods.blocks.sampling import spaced_cells
 
-#: How many standard errors a valley must lie under the peaks on both of its sides.
-_MIN_DEPTH = 4
 _GRID = 512
 
 
@@ -41,29 +40,6 @@ def kmeans_cuts(values: np.ndarray, weights: np.ndarray, n_levels: int = 2) -> n
     return values[edges[cuts] - 1]
 
 
-def valley_cut(values: np.ndarray, weights: np.ndarray) -> float:
-    """Cut at the valley of the density that best separates the cells; if none is beyond noise, by k-means.
-
-    Valleys are judged against sampling noise, not against the highest peak, so rare positives get theirs.
-    """
-    total, centre = weights.sum(), np.average(values, weights=weights)
-    # From the spread of all cells: a spike of zeros would shrink any bandwidth based on quartiles to nothing.
-    width = 0.9 * np.sqrt(np.average((values - centre) ** 2, weights=weights)) * total**-0.2
-    if width > 0:
-        grid, heights = density(values, weights, bandwidth=width)
-        # On this scale, a kernel estimate has a standard error of 1 everywhere.
-        stable = 2 * np.sqrt(heights * total * width * 2 * np.sqrt(np.pi))
-        flanks = np.minimum(np.maximum.accumulate(stable), np.maximum.accumulate(stable[::-1])[::-1])
-        found = valleys(heights, peaks(heights, 1e-6))
-        if len(found := found[flanks[found] - stable[found] > _MIN_DEPTH * np.sqrt(2)]):
-            below = np.cumsum(heights)[found] / heights.sum()
-            between = np.cumsum(heights * (grid - centre))[found] ** 2 / (below * (1 - below))
-            return _middle_of_floor(grid, stable, found[between.argmax()])
-    return float(kmeans_cuts(values, weights)[0])
-
-
-def _middle_of_floor(grid: np.ndarray, stable: np.ndarray, valley: int) -> float:
-    """Centre the cut in the stretch that is within noise of the valley's lowest point."""
-    walls = np.flatnonzero(stable > stable[valley] + 2)
-    right = np.searchsorted(walls, valley)
-    return float(grid[walls[right - 1]] + grid[walls[right]]) / 2
+def positive_cuts(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Cut each column where its positive cells begin. A single peak stays whole, on one side of its cut."""
+    return np.array([call.threshold for call in call_markers(values[spaced_cells(weights, 60_000)])])
