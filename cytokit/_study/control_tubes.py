@@ -101,8 +101,15 @@ class Tubes:
             raise missing("sample", unstained, records)
         tubes = {name: _tube(name, files, sheet.get(name, {})) for name, files in records.items()}
         for tube in tubes.values():
-            if tube.unstained:
-                blank = _find(tube.unstained, tubes)
+            blank = _find(tube.unstained or tube.name, tubes)
+            if blank is tube:  # its own negative events will have to do
+                tube.unstained = ""
+            elif blank.dye and blank.is_named:
+                raise InputError(
+                    f"The sheet gives {blank.file!r} the dye {blank.dye!r}, and also makes it the unstained "
+                    f"tube of {tube.file!r}. Correct one of the two."
+                )
+            else:
                 tube.unstained, blank.dye = blank.name, ""
                 blank.carrier = blank.carrier or (BEADS if tube.carrier == BEADS else "")
         if unstained is not None:
@@ -184,6 +191,10 @@ def _plan(controls: Study) -> tuple[StudyPlan, dict[str, dict[str, str]]]:
     cells = read_table(controls, what="sheet of controls", expect=FILE_COLUMNS, first_bytes=2**20)  # type: ignore[arg-type]
     if not (file_column := find_column(cells, FILE_COLUMNS)):
         return plan_study(controls, match_by="channel"), {}
+    if len(lines := cells.index[cells[file_column] == ""]):
+        raise InputError(
+            f"{cells.attrs['source']} names no file in line {listing(lines)}. Give each control's."
+        )
     folder, rows = path.parent if path else None, _sheet_rows(cells)
     own = filter(
         None, [file_column, find_column(cells, SAMPLE_COLUMNS), find_column(cells, [DATASET_COLUMN])]

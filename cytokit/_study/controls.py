@@ -168,6 +168,8 @@ class MeasuredControls:
         if stain and self._is_glow(stain):
             faults.append("like autofluorescence")
             used = used and stain.separation >= _DIM and stain.like_glow < 0.98
+        if stain and stain.separation >= _DIM and stain.purity < 0.5:
+            faults.append("more than one colour")
         if n_lost > max(5, _SATURATED * (n_lost + n_positive)):
             faults.append("saturated")
         if change := other_gains(tube.gains, self._usual_gains, self.detectors):

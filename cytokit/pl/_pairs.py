@@ -70,7 +70,7 @@ def nxn(
             )
             panel = np.full((bins, bins, 3), 243, np.uint8)
             panel[zeros[row + 1]] = panel[:, zeros[column]] = 200
-            shades = np.log(counts[counts > 0]) / np.log(max(counts.max(), 2))
+            shades = np.log(counts[counts > 0]) / np.log(counts.max(initial=2))
             panel[counts > 0] = colours[(255 * shades).astype(int)]
             picture[row * step : row * step + bins, column * step : column * step + bins] = panel[::-1]
 
@@ -146,10 +146,12 @@ def spillover_edit(
     for panel, points, matrix, when in zip(
         panels, np.split(shown, 2), (before, after), ("Now", "Changed"), strict=True
     ):
-        counts = np.histogram2d(*points.clip(*ends.T).T, 110, ends)[0].T
-        panel.imshow(counts, _style.SEQUENTIAL, "log", aspect="auto", origin="lower", extent=ends.ravel())
+        counts = np.histogramdd(points.clip(*ends.T), 110, ends.tolist())[0].T
+        panel.imshow(
+            counts, _style.SEQUENTIAL, "log", aspect="auto", origin="lower", extent=tuple(ends.ravel())
+        )
         bright = points[points[:, 0] > 1.2]
-        steps = np.digitize(bright[:, 0], np.linspace(*ends[0], 16))
+        steps = np.digitize(bright[:, 0], np.linspace(ends[0, 0], ends[0, 1], 16))
         middles = [np.median(bright[steps == it], axis=0) for it in np.flatnonzero(np.bincount(steps) >= 20)]
         panel.plot(*np.reshape(middles, (-1, 2)).T, color=_style.ACCENT, linewidth=1.5)
         panel.axhline(0, color=_style.MUTED, linewidth=0.6, zorder=0)

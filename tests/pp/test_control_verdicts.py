@@ -41,6 +41,12 @@ def test_an_unstained_tube_needs_no_row(sheet):
         (single("none", glow=30), 300, "like autofluorescence", False),
         (single("APC", top=35_000), 300, "saturated", True),
         (single("APC", level=1e6, top=35_000), 300, "saturated", False),
+        (
+            events(3e4 * np.eye(10, 5)[np.arange(1500) % 10]),
+            300,
+            "more than one colour",
+            True,
+        ),
         (single("APC"), 330, "other gains", True),
         (single("APC")[:0], 300, "too few events", False),
     ],
@@ -55,6 +61,16 @@ def test_a_bad_control_is_named_and_hides_no_other(sheet, caplog, values, volts,
     assert used == ("APC" in spectra.index)
     assert set(table["verdict"].drop("tube4")) == {"good"}
     np.testing.assert_allclose(spectra[:4], SPECTRA[:4], atol=0.004)
+
+
+@pytest.mark.parametrize(
+    ("typed", "slip", "message"),
+    [("tube1.fcs", "", "no file in line '3'"), ("CD4,tube5", "CD4,tube0", "also makes it")],
+)
+def test_slips_in_the_sheet(sheet, typed, slip, message):
+    sheet.write_text(sheet.read_text().replace(typed, slip))
+    with pytest.raises(ck.InputError, match=message):
+        ck.pp.estimate_spectra(sheet)
 
 
 def test_samples_of_other_gains(sheet, caplog):

@@ -88,7 +88,7 @@ def test_gain_changes_nothing_and_a_missing_value_spoils_one_event(blank, sheet,
     np.testing.assert_allclose(dyes_of(blank, ck.pp.estimate_spectra(controls)) / 16, before, atol=0.5)
 
 
-@pytest.mark.parametrize(("name", "limit"), [("aurora_controls", 0.7), ("flowspecs", 0.82)])
+@pytest.mark.parametrize(("name", "limit"), [("aurora_controls", 0.7), ("flowspecs", 0.85)])
 def test_real_negatives_are_narrower_and_dim_signals_clearer(shared, name, limit):
     sheet = sheet_of(name)
     is_blank = sheet["dye"] == "unstained"

@@ -68,6 +68,8 @@ class Stain(NamedTuple):
     separation: float
     #: The cosine between the signal and the light of all unstained events, or of those of its scatter.
     like_glow: float
+    #: The share of the bright events that have this dye's colour.
+    purity: float
 
 
 def stand_in(control: Control) -> Control | None:
@@ -121,12 +123,14 @@ def measure_stain(control: Control, unstained: Control) -> Stain | None:
     glows = np.array([unstained.light.mean(axis=0), pool[np.unique(near)].mean(axis=0)])
     negative, near = _matched(positive, control.take(amounts < limit), unstained)
     return Stain(
-        signal,
+        # Dead cells may glow less than live ones of their scatter, but no dye takes light away.
+        np.where(signal < -0.02 * signal.max(), 0, signal),
         positive.light[heights > 0][oddness <= 4],
         negative[np.unique(near)],
         int((amounts[stained] > 0.1 * top).sum()),
         float(level / limit),
         float(cosines(signal, glows).max()),
+        float((_astray(lengths, amounts, usual) < 3)[lengths >= min(level / 2, lengths.max())].mean()),
     )
 
 

@@ -61,14 +61,18 @@ def per_cell(dyes: np.ndarray, glow: np.ndarray, library: AutofluorescenceLibrar
         leak = whiten.T @ unexplained.T @ covariance @ inverse
         errors = inverse.T @ covariance @ inverse - leak.T @ leak
         spreads = np.sqrt(np.diag(errors))
-        arrays = map(frozen, (mean @ inverse, leak, spreads, errors / np.outer(spreads, spreads)))
-        kinds.append(_Kind(*arrays, brightness=float(max(mean @ plain[:, -1], noise))))  # type: ignore[misc]
+        correlations, brightness = errors / np.outer(spreads, spreads), float(max(mean @ plain[:, -1], noise))
+        kinds.append(
+            _Kind(frozen(mean @ inverse), frozen(leak), frozen(spreads), frozen(correlations), brightness)
+        )
         whiteners.append(whiten)
         centres.append(mean @ unexplained @ whiten)
         priors.append(2 * (np.log(np.diag(root)).sum() - np.log(share)))
     project = frozen(np.column_stack([inverse, to_glow, plain, unexplained]))
     usual = unexplained.shape[1] + 2 * (2 * unexplained.shape[1]) ** 0.5  # the top of a chi-square
-    whiten, centre, prior, in_dyes = map(frozen, (np.hstack(whiteners), centres, priors, dyes @ to_glow))
+    whiten, centre, prior, in_dyes = map(
+        frozen, (np.hstack(whiteners), np.array(centres), np.array(priors), dyes @ to_glow)
+    )
 
     def solve(light: np.ndarray) -> np.ndarray:
         parts = light.astype(np.float32, copy=False) @ project
