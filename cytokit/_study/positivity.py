@@ -139,18 +139,16 @@ def _by_control(call: Call, stained: np.ndarray, control: np.ndarray, *, is_fmo:
 
 def _controls(adata: AnnData) -> dict[str, str]:
     """Find the samples that the sheet marks as controls, and the marker that each lacks ("" for all)."""
-    samples = adapter.samples(adata)
-    if len(samples.categories) < 2:
+    if schema.SAMPLE not in adata.obs:
         return {}
-    starts = adapter.run_starts(samples.codes)
-    firsts = starts[np.unique(samples.codes[starts], return_index=True)[1]]
     markers, found = {identity(name): name for name in adata.var_names}, {}
-    for sample, (_, row) in zip(samples[firsts], adata.obs.iloc[firsts].iterrows(), strict=True):
-        texts = [
-            f"FMO {text}" if _FMO.search(str(heading)) else text
-            for heading, text in row.items()
-            if isinstance(text, str) and not schema.is_reserved(str(heading))
-        ]
+    for sample, row in adapter.sample_table(adata).to_dict("index").items():
+        texts = [sample]
+        for heading, text in row.items():
+            if _UNSTAINED.search(str(heading)):  # a mark, or else the name of this sample's control
+                texts += ["unstained"] * (str(text).lower() in ("true", "yes", "x", "1", "1.0"))
+            elif isinstance(text, str):
+                texts.append(f"FMO {text}" if _FMO.search(str(heading)) else text)
         if any(map(_UNSTAINED.search, texts)):
             found[sample] = ""
         elif any(map(_FMO.search, texts)):

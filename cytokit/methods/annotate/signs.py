@@ -21,7 +21,7 @@ from cytokit.methods.blocks.labelling import (
     weights_or_ones,
 )
 from cytokit.methods.blocks.levels import negative_and_positive
-from cytokit.methods.blocks.positivity import SHOULDER, TWO_PEAKS, VALLEY, Call
+from cytokit.methods.blocks.positivity import SHOULDER, TWO_PEAKS, VALLEY, Call, are_one_lineage
 from cytokit.methods.blocks.positivity import UNKNOWN as UNCALLED
 from cytokit.methods.blocks.ranges import fewest_strangers, valley_beyond
 
@@ -167,8 +167,7 @@ class SignedMixture(Labeller):
 def _held_calls(cells: np.ndarray, calls: Mapping[int, Call]) -> tuple[dict[int, Call], np.ndarray]:
     """Choose the markers whose cuts are not learnt, and find those whose one peak lies on its cut."""
     above = {at: (cells[:, at] > call.threshold).mean() for at, call in calls.items()}
-    one_sided = [calls[at].call == UNCALLED or not 0.07 < share < 0.93 for at, share in above.items()]
-    is_gated = sum(one_sided) > 0.55 * cells.shape[1]
+    is_gated = bool(calls) and are_one_lineage(cells[:, list(calls)], list(calls.values()))
     held = {
         at: call
         for at, call in calls.items()

@@ -147,6 +147,13 @@ def call_on_axes(
     return calls
 
 
+def are_one_lineage(cells: np.ndarray, calls: Sequence[Call]) -> bool:
+    """Tell whether cells look pre-gated: most markers have them all on one side, and few divide them."""
+    above = (cells > [call.threshold for call in calls]).mean(axis=0)
+    divides = (above > 0.07) & (above < 0.93) & [call.call != UNKNOWN for call in calls]
+    return bool(divides.mean() < 0.45 and (divides & [call.reason == VALLEY for call in calls]).mean() < 0.26)
+
+
 def _call(steps: np.ndarray, expected: np.ndarray, graded: bool) -> Call:
     if len(steps) < FEWEST:
         return Call(UNKNOWN, CLEAR, "there are too few cells", 0, 2 * CLEAR, 2 * CLEAR)
