@@ -25,6 +25,7 @@ class DeepCyTOF(GateClassifier):
 
     It follows the authors' code, but takes values that are already transformed, and calibrates at the
     learning rate of 1e-3 that the code once had: at its present 1e-5 the network stays the identity.
+    Calibration lasts at most 30 epochs, where the authors allow 500.
 
     Parameters
     ----------

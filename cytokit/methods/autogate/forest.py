@@ -7,12 +7,16 @@ import numpy as np
 
 from cytokit.methods.autogate.base import Classify, GateClassifier
 from cytokit.methods.autogate.lda import Discriminant
+from cytokit.methods.autogate.restain import N_CELLS, Restaining
 from cytokit.methods.blocks.forest import Forest
-from cytokit.methods.blocks.labelling import Labels, likeliest, rows_by_class, softmax
+from cytokit.methods.blocks.labelling import Labels, likeliest, rows_by_class, softmax, typical_rows
 
 #: The linear discriminant's say beside the trees' 1: enough to settle a split vote, never a clear one.
 _CASTING_VOTE = 0.4
 _DRIFT_CELLS = 5000
+_DRIFT_SAMPLES = 8
+#: A drift of less than this, in SDs of the noise, would move nobody's gates.
+_SLIGHT_DRIFT = 0.2
 
 
 @dataclass(kw_only=True)
@@ -20,7 +24,8 @@ class GateForest(GateClassifier):
     """A random forest that follows each sample's drift, with a linear discriminant to settle split votes.
 
     Manual gates cut one or two markers at a time, and so do trees. A cell that the reference lists under
-    two overlapping gates is learnt as the smaller of them.
+    two overlapping gates is learnt as the smaller of them. A sample that lies far from the gated ones, as
+    from another laboratory, is first moved onto them as a whole.
 
     Parameters
     ----------
@@ -31,6 +36,7 @@ class GateForest(GateClassifier):
     follow_drift
         How much of a sample's shift and stretch, marker by marker, the cuts follow: 0 keeps them where
         the reference has them. Some of any difference is the donor's, so the default stops short of 1.
+        As much drift as there is among the gated samples is not followed, since the trees have learnt it.
     novelty
         Leave cells unknown that lie outside their population's range.
     """
@@ -41,6 +47,10 @@ class GateForest(GateClassifier):
     cells_per_population: int = 1000
     follow_drift: float = 2 / 3
 
+    # What a model saved without these two does.
+    restaining_ = None
+    usual_drift_ = np.zeros(1)
+
     def _fit(
         self,
         values: np.ndarray,
@@ -49,6 +59,7 @@ class GateForest(GateClassifier):
         samples: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
+        self._learn_drift(values, labels, weights, samples, rng.spawn(1)[0])
         sizes = np.bincount(labels, weights)
         rows = rows_by_class(labels, weights, self.cells_per_population, rng)
         rows = rows[np.argsort(sizes[labels[rows]], kind="stable")]
@@ -63,6 +74,30 @@ class GateForest(GateClassifier):
             values[first], labels[first], weights, rng, n_classes=len(sizes), n_trees=self.n_trees
         )
 
+    def _learn_drift(
+        self,
+        values: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        samples: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        rows = rng.permutation(typical_rows(weights, _DRIFT_SAMPLES * _DRIFT_CELLS, rng))
+        self.restaining_ = Restaining(self.ranges_, values[rows[:N_CELLS]])
+        self.usual_drift_ = np.full(values.shape[1], _SLIGHT_DRIFT)
+        numbers = rng.permutation(np.unique(samples[rows]))[:_DRIFT_SAMPLES]
+        for number in numbers if len(numbers) > 1 else []:
+            own = rows[samples[rows] == number][:_DRIFT_CELLS]
+            slope, offset = self.ranges_.drift(cells := values[own], labels[own])
+            distance = np.abs(cells * (slope - 1) + offset).mean(axis=0) / self.ranges_.noise
+            self.usual_drift_ = np.maximum(self.usual_drift_, distance)
+
+    def _label(self, values: np.ndarray, weights: np.ndarray) -> Labels:
+        probe = values[typical_rows(weights, N_CELLS, self._rng())]
+        if self.follow_drift and self.restaining_ and (line := self.restaining_.line(probe)):
+            values = values * line[0] + line[1]
+        return super()._label(values, weights)
+
     def _adapt(self, probe: np.ndarray) -> Classify:
         moved = probe = probe[:: -(-len(probe) // _DRIFT_CELLS)]
         for _ in range(2):
@@ -72,6 +107,7 @@ class GateForest(GateClassifier):
         # Donors differ only so much: of a large drift, little is left unfollowed.
         distance = np.abs(moved - probe).mean(axis=0) / self.ranges_.noise
         share = 1 - (1 - self.follow_drift) / (np.maximum(distance, 1) if self.follow_drift else 1)
+        share *= np.maximum(1 - (self.usual_drift_ / np.maximum(distance, 1e-9)) ** 2, 0)
 
         def classify(values: np.ndarray) -> Labels:
             votes = self.forest_.votes(values, 1 + share * (slope - 1), share * offset)

@@ -39,7 +39,9 @@ class CytoNorm(Correction):
     reference
         The batch whose quantiles are the goal, instead of the mean of all.
     limits
-        Values that every spline keeps fixed, such as ``(0, 8)``, which tames it beyond the quantiles.
+        Values that every spline keeps fixed, such as ``(0, 8)``. By default they are each marker's lowest
+        and highest value in the study, so corrected values stay in that range. R's default is none, ``()``,
+        which can throw cells far out if they lie beyond the controls' quantiles.
     """
 
     name = "cytonorm"
@@ -52,7 +54,7 @@ class CytoNorm(Correction):
     n_quantiles: int = 99
     min_cells: int = 50
     reference: str | None = None
-    limits: Sequence[float] = ()
+    limits: Sequence[float] | None = None
     random_state: int | None = None
 
     def _fit(self, values: np.ndarray, members: list[np.ndarray], layout: Layout) -> None:
@@ -60,16 +62,18 @@ class CytoNorm(Correction):
         reference, is_control = self._batch_number(self.reference), _control_cells(layout)
         clusters, n_clusters = self._cluster(values, np.flatnonzero(is_control), layout)
         levels = np.arange(1, self.n_quantiles + 1) / (self.n_quantiles + 1)
+        limits = (
+            np.c_[values.min(axis=0), values.max(axis=0)] if self.limits is None else np.array(self.limits)
+        )
 
         def measure(rows: np.ndarray) -> np.ndarray:
-            table = np.full((n_clusters, values.shape[1], len(levels) + len(self.limits)), np.nan)
+            table = np.full((n_clusters, values.shape[1], len(levels) + limits.shape[-1]), np.nan)
             for cluster in range(n_clusters):
                 part = rows[clusters[rows] == cluster]
                 if (weights := layout.weights[part]).sum() > max(self.min_cells, 0):
-                    table[cluster, :, : len(levels)] = [
-                        quantiles(at, levels, weights) for at in values[part].T
-                    ]
-                    table[cluster, :, len(levels) :] = self.limits
+                    found = np.array([quantiles(at, levels, weights) for at in values[part].T])
+                    is_flat = (np.ptp(found, axis=1, keepdims=True) == 0) & (self.limits is None)
+                    table[cluster] = np.c_[found, np.where(is_flat, found[:, :1], limits)]
             return table
 
         knots = np.array(map_threads(measure, members))

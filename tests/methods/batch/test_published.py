@@ -103,6 +103,16 @@ def test_cytonorm_learns_from_the_controls_alone():
     np.testing.assert_allclose(left[["s5", "s6", "s7"]], [0, 0, 0.3], atol=0.06)
 
 
+def test_cytonorm_keeps_cells_beyond_the_controls_in_range():
+    cells = study(balanced(), effect=0)
+    cells.obs["specimen"] = cells.obs["sample"].map({"s0": "pool", "s4": "pool"})
+    cells.X[(cells.obs["sample"] == "s4").to_numpy()] *= 0.2
+    before = cells.X.copy()
+    ck.pp.correct_batch(cells, "batch", method=CytoNorm(n_clusters=1), control_key="specimen")
+    assert np.abs(cells.X - before).max() > 0.5
+    np.testing.assert_allclose(cells.X, cells.X.clip(before.min(axis=0), before.max(axis=0)), atol=1e-5)
+
+
 def test_landmarks_equal_r(shared):
     # The figures are those of flowStats' gaussNorm, on the same cells.
     cells = ck.datasets.load("itn_tcell")

@@ -1,0 +1,74 @@
+"""Moving a sample that was stained quite otherwise onto the gated populations, one line for each marker."""
+
+import numpy as np
+
+from cytokit._core.storage import Storable
+from cytokit.methods.blocks.labelling import softmax
+from cytokit.methods.blocks.ranges import Ranges
+
+N_CELLS = 600
+_ENDS = 0.05, 0.95
+_ROUNDS = 8
+_FREEDOM = 5
+_MOST_STRETCH = 3
+#: A sample is moved only if that makes its values twice as likely, marker for marker.
+_LEAST_GAIN = np.log(2)
+#: Its populations must then spread over this many noise SDs on some marker. One alone fits anywhere.
+_LEAST_SPREAD = 1.5
+
+Line = tuple[np.ndarray, np.ndarray]
+
+
+class Restaining(Storable):
+    """The populations as a mixture of Student's t distributions, from typical gated ``cells``."""
+
+    def __init__(self, ranges: Ranges, cells: np.ndarray) -> None:
+        present = ranges.shares > 0
+        low, self.centres, high = ranges.quartiles[present].swapaxes(0, 1)
+        self.spreads = np.hypot((high - low) / 1.35, ranges.noise / 2)
+        self.shares, self.noise = ranges.shares[present], ranges.noise
+        self.ends = np.quantile(cells, _ENDS, axis=0)
+        self.own_fit = self._weigh(cells, self.shares)[0]
+
+    def line(self, cells: np.ndarray) -> Line | None:
+        """Give the ``slope * value + offset`` that typical cells of a sample need, if they need one."""
+        as_it_is = self._weigh(cells, self.shares)[0]
+        if as_it_is > self.own_fit - _LEAST_GAIN:
+            return None
+        low, high = np.quantile(cells, _ENDS, axis=0)
+        same = np.ones(len(low))
+        stretch = _bounded(np.ptp(self.ends, axis=0) / np.maximum(high - low, 1e-6))
+        starts = (same, 0 * same), (same, self.ends[0] - low), (stretch, self.ends[0] - stretch * low)
+        fit, shares, line = max((self._climb(cells, *start) for start in starts), key=lambda found: found[0])
+        spread = np.sqrt(shares @ (self.centres - shares @ self.centres) ** 2) / self.noise
+        return line if fit - as_it_is > _LEAST_GAIN and spread.max() > _LEAST_SPREAD else None
+
+    def _weigh(self, cells: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Give the mean log density for a marker, each cell's chances, and its squared distances."""
+        squares = ((cells[:, None] - self.centres) / self.spreads) ** 2
+        logs = np.log(shares) - np.log(self.spreads).sum(axis=1)
+        logs = logs - (_FREEDOM + 1) / 2 * np.log1p(squares / _FREEDOM).sum(axis=2)
+        return np.logaddexp.reduce(logs, axis=1).mean() / cells.shape[1], softmax(logs), squares
+
+    def _climb(
+        self, cells: np.ndarray, slope: np.ndarray, offset: np.ndarray
+    ) -> tuple[float, np.ndarray, Line]:
+        """Fit the line and the frequencies by EM. The density counts the stretch: squeezing is no gain."""
+        fit, chances, squares = self._weigh(cells * slope + offset, self.shares)
+        for _ in range(_ROUNDS):
+            pulls = chances[..., None] * (_FREEDOM + 1) / (_FREEDOM + squares) / self.spreads**2
+            weights = pulls.sum(axis=1)
+            goals = (pulls * self.centres).sum(axis=1) / weights
+            middle, goal = (np.average(table, axis=0, weights=weights) for table in (cells, goals))
+            own = (weights * (cells - middle) ** 2).sum(axis=0) + 1e-9
+            shared = (weights * (cells - middle) * (goals - goal)).sum(axis=0)
+            slope = _bounded((shared + np.sqrt(shared**2 + 4 * own * len(cells))) / (2 * own))
+            offset = goal - slope * middle
+            shares = 0.7 * chances.mean(axis=0) + 0.3 * self.shares
+            fit, chances, squares = self._weigh(cells * slope + offset, shares)
+        line = slope.astype(np.float32), offset.astype(np.float32)
+        return fit + np.log(slope).mean(), chances.mean(axis=0), line
+
+
+def _bounded(slopes: np.ndarray) -> np.ndarray:
+    return slopes.clip(1 / _MOST_STRETCH, _MOST_STRETCH)
