@@ -97,8 +97,11 @@ class PopulationAlignment(Correction):
         sample = _Sample.draw(values, members, layout, self.max_cells, rng)
         cells, batches = sample.cells, range(len(members))
         self._measure_markers(sample)
-        self.curves_ = _common_shifts(sample, self.varying_)
-        places = [self._place(cells[batch] + self.curves_[batch][:, 0]) for batch in batches]
+        self.curves_ = _matched_ends(sample, self.varying_, self.grid_)
+        places = [
+            self._place(own + self.grid_.shifts(curves, own))
+            for own, curves in zip(cells, self.curves_, strict=True)
+        ]
         pooled = sample.pool(places)
         n_clusters = np.clip(len(pooled) // _CELLS_PER_CLUSTER, 1, self.n_clusters)
         centres = kmeans(pooled, n_clusters, rng, max_iter=10)[0]
@@ -192,10 +195,13 @@ class PopulationAlignment(Correction):
             raise InputError(f"max_shift is a share of a marker's range, from 0 to 1, not {self.max_shift}.")
 
 
-def _common_shifts(sample: _Sample, varying: np.ndarray) -> list[np.ndarray]:
-    """Start each curve from the shift that both ends of a marker agree on, which abundance hardly sways."""
+def _matched_ends(sample: _Sample, varying: np.ndarray, grid: MarkerGrid) -> list[np.ndarray]:
+    """Start each curve as the line that puts a marker's two ends where most batches have them."""
     parts = (cells.take(picks, axis=0) for cells, picks in zip(sample.cells, sample.picks, strict=True))
     ends = np.array([np.sort(part, axis=0)[[len(part) // 20, -1 - len(part) // 20]] for part in parts])
-    gaps = np.median(ends, axis=0) - ends
-    shifts = np.clip(0, gaps.min(axis=1), gaps.max(axis=1)) * varying
-    return list(np.repeat(shifts[..., None], N_KNOTS, axis=2).astype(np.float32))
+    goal = np.median(ends, axis=0)
+    # A batch that lacks the positive cells has a short range, and is stretched only so far.
+    slopes = np.clip(np.ptp(goal, axis=0) / np.maximum(np.ptp(ends, axis=1), 1e-6), 0.5, 2)
+    knots = grid.start[:, None] + grid.step[:, None] * np.arange(N_KNOTS)
+    shifts = goal[0, :, None] + slopes[..., None] * (knots - ends[:, 0, :, None]) - knots
+    return list((shifts * varying[..., None]).astype(np.float32))

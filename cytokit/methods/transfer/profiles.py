@@ -24,8 +24,9 @@ from cytokit.methods.blocks.labelling import (
 )
 from cytokit.methods.blocks.levels import negative_and_positive, two_levels
 from cytokit.methods.blocks.nearest import nearest_centre
+from cytokit.methods.transfer.single_cells import SingleCells
 
-_MOST_CELLS = 30_000
+_MOST_CELLS, _MATCHED_CELLS = 30_000, 15_000
 #: A marker's response curve may bend where the signal leaves the background, and at the positive level.
 _BENDS = (0.1, 1)
 #: How much of a population's spread over single cells remains between the means of groups of them.
@@ -46,7 +47,8 @@ class ProfileTransfer(Labeller):
 
     Each reference population is a Gaussian. EM alternates between assigning groups of cytometry cells to
     them and fitting the populations' frequencies, the noise and a rising curve for each marker. Dim markers
-    count less. All samples share the fit, and new files are labelled by it as it stands.
+    count less. A group's verdict then stands for all similar populations, and each cell's own values choose
+    among them. All samples share the fit, and new files are labelled by it as it stands.
 
     Parameters
     ----------
@@ -63,6 +65,8 @@ class ProfileTransfer(Labeller):
     n_groups: tuple[int, ...] = (50, 100, 200)
     rounds: int = 15
     max_misfit: float = 4
+
+    single_cells_ = None  # a model that was saved without this step labels by groups alone
 
     def fit(
         self,
@@ -84,7 +88,8 @@ class ProfileTransfer(Labeller):
 
         low, high, bright = negative_and_positive(cells)
         dimness = np.minimum(np.median(high - low) / (high - low), 100) ** 2
-        model = _Profiles(_on_unit_scale(counts), labels, dimness, bright)
+        reference = _on_unit_scale(counts)
+        model = _Profiles(reference, labels, dimness, bright)
         groups = (np.vstack(self.centres_) - low) / (high - low)
         chances, misfits = model.assign(groups)
         first = np.linalg.norm(misfits, axis=1)
@@ -97,15 +102,21 @@ class ProfileTransfer(Labeller):
         misfit = np.linalg.norm(misfits / np.maximum(2 * np.median(misfits, axis=0), 1), axis=1)
         verdicts = np.column_stack([chances, misfit]).astype(np.float32) / len(self.centres_)
         self.verdicts_ = np.split(verdicts, np.cumsum([len(centres) for centres in self.centres_])[:-1])
+        cells = cells[:: -(-len(cells) // _MATCHED_CELLS)]
+        self.single_cells_ = SingleCells(reference, labels, cells, self._verdict(cells)[:, :-1])
         return self
+
+    def _verdict(self, cells: np.ndarray) -> np.ndarray:
+        """Give each cell its groups' mean chance of being each population, and lastly their misfit."""
+        groupings = zip(self.centres_, self.verdicts_, strict=True)
+        return np.sum([own.take(nearest_centre(cells, centres)[0], axis=0) for centres, own in groupings], 0)
 
     def _label(self, values: np.ndarray, weights: np.ndarray) -> Labels:
         def label(chunk: np.ndarray) -> Labels:
-            groupings = zip(self.centres_, self.verdicts_, strict=True)
-            verdict = np.sum(
-                [own.take(nearest_centre(chunk, centres)[0], axis=0) for centres, own in groupings], 0
+            chances = (verdict := self._verdict(chunk))[:, :-1]
+            labels, scores = likeliest(
+                self.single_cells_.chances(chunk, chances) if self.single_cells_ else chances
             )
-            labels, scores = likeliest(verdict[:, :-1])
             strangers = verdict[:, -1] > self.max_misfit
             labels[strangers], scores[strangers] = UNKNOWN, 0
             return labels, scores

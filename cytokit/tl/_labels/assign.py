@@ -17,8 +17,12 @@ from cytokit._core.parallel import map_samples, use_cores
 from cytokit._study.atlas import atlas_model
 from cytokit._study.same_scale import on_scales
 from cytokit.methods.annotate.atlas.estimator import AtlasLabeller, Reading
+from cytokit.methods.autogate import GateClassifier
 from cytokit.methods.blocks.labelling import UNKNOWN, Labeller, Labels, likeliest
+from cytokit.methods.transfer import ProfileTransfer
 from cytokit.tl._labels.inputs import MarkerMap, find_channels, require_same_scale
+
+_MANY_UNKNOWN = 0.25
 
 
 def assign_labels(
@@ -86,6 +90,8 @@ def write_labels(
     with use_cores(n_jobs):
         reading = model.estimator.read(cells.values) if isinstance(model.estimator, AtlasLabeller) else None
         codes, scores = _label(model.estimator, cells) if reading is None else reading[:2]
+    if isinstance(model.estimator, GateClassifier | ProfileTransfer):
+        _explain_unknown(cells, codes == UNKNOWN)
     codes[codes >= len(model.populations)] = UNKNOWN  # the class of ungated cells
     adata, key = adapter.writable(adata, copy, model.key), model.key
     labels, ours = cells.labels(codes, model.populations), _own_columns(adata, key)
@@ -121,6 +127,26 @@ def write_labels(
         **params,
     )
     return adata if copy else None
+
+
+def _explain_unknown(cells: Selection, is_unknown: np.ndarray) -> None:
+    """Warn of samples with many unknown cells, and say what their pattern points to."""
+    shares = pd.Series(
+        {
+            name: np.average(is_unknown[rows], weights=cells.weights[rows])
+            for name, rows in cells.by_sample.items()
+        }
+    )
+    if len(many := shares[shares > _MANY_UNKNOWN]):
+        cause = (
+            "Most other samples are known, so check these for other staining or an unusual population."
+            if len(many) < len(shares) / 2
+            else "Probably the reference lacks a population, or debris and dead cells were gated out of it: "
+            "pass mask_obs= to leave those out here too."
+        )
+        logger.warning(
+            "Up to %.0f%% of the cells are unknown in %s. %s", 100 * many.max(), listing(many.index), cause
+        )
 
 
 def _own_columns(adata: AnnData, key: str) -> list[str]:

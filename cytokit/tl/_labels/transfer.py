@@ -3,16 +3,18 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from cytokit._core import adapter
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing
 from cytokit._core.labellings import LabelModel
+from cytokit._core.log import logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._study.same_scale import scales_of
-from cytokit.methods.transfer import METHODS
+from cytokit.methods.transfer import METHODS, ProfileTransfer
 from cytokit.tl._labels.assign import own_estimator, write_labels
 from cytokit.tl._labels.inputs import (
     MarkerMap,
@@ -88,6 +90,8 @@ def transfer_labels(
         )
     with use_cores(n_jobs):
         estimator.fit(counts.values, labels.codes[labelled].astype(np.int32), cells.values, cells.weights)
+    if isinstance(estimator, ProfileTransfer):
+        _warn_of_twins(estimator, labels.categories)
     key = key_added or label_key
     model = LabelModel(
         estimator,
@@ -100,6 +104,14 @@ def transfer_labels(
     )
     params = {"label_key": label_key, "n_reference_cells": len(counts.values), "layer": layer, "seed": seed}
     return write_labels(adata, cells, model, "transfer_labels", n_jobs, copy, **params)
+
+
+def _warn_of_twins(estimator: ProfileTransfer, names: pd.Index) -> None:
+    if estimator.single_cells_ and len(twins := estimator.single_cells_.twins):
+        logger.warning(
+            "The shared markers hardly tell these populations apart, so count each pair together: %s.",
+            listing([" and ".join(map(str, names[pair])) for pair in twins]),
+        )
 
 
 def _antibodies(reference: AnnData) -> np.ndarray:

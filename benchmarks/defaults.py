@@ -1,0 +1,240 @@
+"""Our own defaults beside plain peers, as users call them: python -m benchmarks.defaults [PART ...]
+
+Rows marked ``unseen`` had no say in any constant of the method.
+"""
+
+import logging
+import sys
+from itertools import combinations, permutations
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+import cytokit as ck
+from benchmarks._panel import PANEL, gated, scores
+from benchmarks._tools import data_folder, show
+from benchmarks.annotation import BENDALL, load
+from cytokit.methods.autogate import GateForest
+from tests.batches import gap, medians, separation
+
+logging.getLogger("cytokit").setLevel(logging.ERROR)
+
+#: himc_pbmc_mass's gates under the names of adtnorm_studies. Model-made, from the names.
+HIMC = {
+    **dict.fromkeys(["B-IgDnegCD27pos", "B-IgDposCD27pos"], "memory B"),
+    **dict.fromkeys(["CD4-CM", "CD4-EM"], "memory CD4"),
+    **dict.fromkeys(["CD8-CM", "CD8-EM"], "memory CD8"),
+    "B-IgDposCD27neg": "naive B",
+    "CD4-Naive": "naive CD4",
+    "CD8-Naive": "naive CD8",
+    "CD4pos_Treg": "Treg",
+    "NK": "CD16+ NK",
+    "CD56brightNK": "CD16- NK",
+    "Monocytes-CD16negCD14pos": "classical monocyte",
+    "pDCs": "plasmacytoid DC",
+}
+
+
+def cite_seq(transformed=True):
+    """The seven CITE-seq studies of adtnorm_studies, with missing labels for ungated cells."""
+    table = pd.read_parquet(data_folder() / "data/adtnorm_studies/cells.parquet").rename(index=str)
+    counts = table.select_dtypes("floating")
+    obs = table.drop(columns=counts.columns).astype(str).replace("unassigned", None).astype("category")
+    cells = AnnData(counts.to_numpy(copy=True), obs, pd.DataFrame(index=counts.columns))
+    if transformed:
+        ck.pp.arcsinh(cells, cofactor=5)
+    return cells
+
+
+def raw_set(name):
+    """A set of the raw panel, from its files with no options, and its authors' labels."""
+    folder = data_folder() / "data" / name
+    cells = ck.io.read_study(folder / "samples.csv")
+    ck.pp.compensate(cells)
+    ck.pp.arcsinh(cells)
+    labels = pd.read_parquet(folder / "labels.parquet").astype({"sample": str}).set_index(["sample", "event"])
+    events = cells.obs["sample"].astype(str), cells.obs.groupby("sample", observed=True).cumcount()
+    labels = labels.reindex(pd.MultiIndex.from_arrays(events))
+    for key in "label", "lineage":
+        cells.obs[key] = pd.Categorical(labels[key])
+    return cells
+
+
+def part(cells, key, value):
+    return cells[cells.obs[key] == value].copy()
+
+
+def macro_f1(truth, found, known):
+    """The mean F1 of the populations that the reference knows and that have ten cells, on their cells."""
+    truth, found = (np.asarray(labels, object).astype(str) for labels in (truth, found))
+    names = [name for name in set(map(str, known)) - {"nan"} if (truth == name).sum() >= 10]
+    truth, found = (labels[np.isin(truth, names)] for labels in (truth, found))
+    hits = [(truth == name, found == name) for name in names]
+    return np.mean([2 * (true & given).sum() / (true.sum() + given.sum()) for true, given in hits])
+
+
+def summarise(title, rows, columns):
+    table = pd.DataFrame(rows).groupby(["data", "unseen"], sort=False)[columns].agg(["mean", "min"])
+    show(title, table.set_axis(map(" ".join, table.columns), axis=1).reset_index())
+
+
+def autogate():
+    def compare(data, unseen, cells, reference, key):
+        row = {"data": data, "unseen": unseen}
+        for name, method in ("default", None), ("plain", GateForest(follow_drift=0, novelty=False)):
+            ck.tl.autogate(cells, reference, key, method=method, key_added="found")
+            row[name] = macro_f1(cells.obs[key], cells.obs["found"], reference.obs[key].unique())
+        return row | {"gain": row["default"] - row["plain"]}
+
+    def leave_out(data, unseen, cells, by, key):
+        for value in cells.obs[by].unique()[:6]:
+            yield compare(data, unseen, part(cells, by, value), cells[cells.obs[by] != value], key)
+
+    rows, studies = [], cite_seq()
+    for key in "label", "fine_label":
+        rows += leave_out(f"hao_2020 donors, {key}", False, part(studies, "study", "hao_2020"), "sample", key)
+        for pair in permutations(["10X_pbmc_10k", "10X_pbmc_5k_nextgem", "granja_2019_bmmc", "hao_2020"], 2):
+            cells, reference = (part(studies, "study", name) for name in pair)
+            rows.append(
+                compare(f"between studies, {key}", "10X_pbmc_5k_nextgem" in pair, cells, reference, key)
+            )
+    rows += leave_out("levine32 donors", False, load("levine32"), "sample", "label")
+    rows += leave_out("hipc_tcell centres", False, load("hipc_tcell")[::4], "center", "label")
+    for name in "lyoplate_dc_mono_nk", "flowatlas_tissues", "spectre_wnv_brain":
+        cells = raw_set(name)
+        rows += leave_out(name, True, cells[cells.obs["label"].notna()], "sample", "label")
+    summarise("autogate: macro F1, beside a forest that follows no drift", rows, ["default", "plain", "gain"])
+
+
+def transfer():
+    def compare(data, unseen, cells, truth, reference, key, common=None):
+        row, common = {"data": data, "unseen": unseen}, lambda name, names=common or {}: names.get(name, name)
+        for method in "profiles", "rpca", "harmony":
+            ck.tl.transfer_labels(cells, reference, key, method=method, key_added="found")
+            labels = (truth, cells.obs["found"], reference.obs[key].unique())
+            row[method] = macro_f1(*([common(name) for name in column] for column in labels))
+        return row
+
+    rows, counts, studies = [], cite_seq(transformed=False), cite_seq()
+    mass = raw_set("himc_pbmc_mass")[::3].copy()
+    for name in "hao_2020", "10X_pbmc_5k_v3", "10X_pbmc_10k", "granja_2019_bmmc":
+        reference, unseen = part(counts, "study", name)[:8000], name[-3:] in ("10k", "mmc")
+        rows.append(
+            compare(
+                f"{name} to himc_pbmc_mass",
+                unseen,
+                mass,
+                mass.obs["label"].map(HIMC),
+                reference,
+                "fine_label",
+            )
+        )
+        for other in "10X_pbmc_5k_nextgem", "10X_malt_10k":
+            cells = part(studies, "study", other)
+            rows.append(
+                compare(f"{name} to {other}", True, cells, cells.obs["fine_label"], reference, "fine_label")
+            )
+    names = pd.read_csv(data_folder() / "data/triana_abseq/label_map_levine32.csv", index_col="label")
+    names = names["common_label"].to_dict()
+    with_nk = {label: "NK" if name.endswith("NK cells") else name for label, name in names.items()} | BENDALL
+    for name, common in ("levine32", names), ("bendall_marrow", with_nk):
+        cells = load(name)[::5].copy()
+        rows.append(
+            compare(
+                f"triana_abseq to {name}",
+                False,
+                cells,
+                cells.obs["label"],
+                load("triana_abseq"),
+                "label",
+                common,
+            )
+        )
+    show("transfer_labels: macro F1 on fine labels", rows)
+
+
+def batched_sets():
+    studies = cite_seq()
+    studies.obs["batch"] = studies.obs["study"]
+    yield "seven CITE-seq studies", False, studies[::2]
+    for unseen, *pair in (
+        (False, "hao_2020", "granja_2019_bmmc"),
+        (False, "10X_malt_10k", "10X_pbmc_5k_v3"),
+        (True, "10X_pbmc_10k", "hao_2020"),
+        (True, "10X_pbmc_5k_nextgem", "granja_2019_bmmc"),
+    ):
+        yield " and ".join(pair), unseen, studies[studies.obs["study"].isin(pair)][::2]
+    yield "multicenter_pbmc", False, load("multicenter_pbmc")[::6]
+    hipc = load("hipc_tcell")[::3].copy()
+    hipc.obs["batch"] = hipc.obs["center"]
+    yield "hipc_tcell", False, hipc
+
+
+def batch():
+    rows = []
+    for name, unseen, cells in batched_sets():
+
+        def measure(cells=cells, **options):
+            after = medians(ck.pp.correct_batch(cells, "batch", copy=True, **options), "corrected")
+            return gap(after), separation(after) / separation(medians(cells))
+
+        gaps, kept = zip(*(measure(rng=seed) for seed in range(10)), strict=True)
+        peer = measure(method="cycombine")
+        row = {"data": name, "unseen": unseen, "uncorrected": gap(medians(cells)), "cycombine": peer[0]}
+        rows.append(
+            row
+            | {"align": max(gaps), "ratio": max(gaps) / peer[0], "kept": min(kept), "by cycombine": peer[1]}
+        )
+    show("correct_batch: the gap between batches, and the separation kept, in the worst of ten seeds", rows)
+
+
+def gated_sets():
+    for name, sample in PANEL.items():
+        yield name, False, gated(name, sample)
+    yield "flowcap1_gvhd", True, gated("flowcap1_gvhd", first_sample("flowcap1_gvhd"))
+    yield "adtnorm_studies", True, part(cite_seq(), "study", "10X_pbmc_10k")
+    for name in (
+        "flowsom_mouse",
+        "lyoplate_dc_mono_nk",
+        "flowatlas_tissues",
+        "spectre_wnv_brain",
+        "himc_pbmc_mass",
+    ):
+        cells = raw_set(name)
+        cells.obs["label"] = cells.obs["lineage"]
+        yield name, True, cells[cells.obs["label"].notna()].copy()
+
+
+def first_sample(name):
+    return pd.read_parquet(data_folder() / "data" / name / "cells.parquet", columns=["sample"]).iat[0, 0]
+
+
+def cluster():
+    rows = []
+    for name, unseen, cells in gated_sets():
+        truth = cells.obs["label"]
+
+        def labels(cells=cells, **options):
+            ck.tl.cluster(cells, **options)
+            return cells.obs["cluster"]
+
+        row, k, own = (
+            {"data": name, "unseen": unseen},
+            truth.nunique(),
+            [labels(rng=seed) for seed in range(3)],
+        )
+        for title, method in ("true k", None), ("FlowSOM, true k", "flowsom"):
+            row[title] = scores(truth, labels(method=method, n_clusters=k))["ARI"]
+        row["own k"] = np.mean([scores(truth, found)["ARI"] for found in own])
+        row["FlowSOM at 10"] = scores(truth, labels(method="flowsom"))["ARI"]
+        row["between seeds"] = np.mean([scores(*pair)["ARI"] for pair in combinations(own, 2)])
+        rows.append(row | {"k": k, "found": [found.nunique() for found in own]})
+    show("cluster: ARI with the authors' populations", rows)
+
+
+PARTS = {"autogate": autogate, "transfer": transfer, "batch": batch, "cluster": cluster}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
