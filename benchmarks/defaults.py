@@ -18,8 +18,6 @@ from benchmarks.annotation import BENDALL, load
 from cytokit.methods.autogate import GateForest
 from tests.batches import gap, medians, separation
 
-logging.getLogger("cytokit").setLevel(logging.ERROR)
-
 #: himc_pbmc_mass's gates under the names of adtnorm_studies. Model-made, from the names.
 HIMC = {
     **dict.fromkeys(["B-IgDnegCD27pos", "B-IgDposCD27pos"], "memory B"),
@@ -57,7 +55,7 @@ def raw_set(name):
     events = cells.obs["sample"].astype(str), cells.obs.groupby("sample", observed=True).cumcount()
     labels = labels.reindex(pd.MultiIndex.from_arrays(events))
     for key in "label", "lineage":
-        cells.obs[key] = pd.Categorical(labels[key])
+        cells.obs[key] = pd.Categorical(labels[key].astype(object).replace("", None))
     return cells
 
 
@@ -236,5 +234,6 @@ def cluster():
 PARTS = {"autogate": autogate, "transfer": transfer, "batch": batch, "cluster": cluster}
 
 if __name__ == "__main__":
+    logging.getLogger("cytokit").setLevel(logging.ERROR)
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()

@@ -4,6 +4,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import f1_score
 
 import cytokit as ck
+from benchmarks.defaults import cite_seq, part
 from cytokit.methods.autogate import DeepCyTOF, GateForest, LinearClassifier
 from tests.labelled import agreement
 from tests.planted import planted_cells
@@ -135,3 +136,21 @@ def test_unusable_references_are_refused_and_nothing_is_written(cells):
         with pytest.raises(ck.InputError, match=message):
             ck.tl.autogate(cells, reference, "truth", key_added="found")
     assert "found" not in cells.obs and not cells.uns
+
+
+def test_another_laboratory_is_followed_and_a_missing_population_is_explained(shared, caplog):
+    studies = cite_seq()
+    reference, cells = part(studies, "study", "10X_pbmc_5k_v3"), part(studies, "study", "hao_2020")
+    cells = cells[cells.obs["sample"].isin(cells.obs["sample"].unique()[:3])].copy()
+    ck.tl.autogate(cells, reference, "label", key_added="found")
+    truth = cells.obs["label"].astype(str)
+    recall = (cells.obs["found"].astype(str) == truth).groupby(truth).mean()
+    assert recall[["B", "CD4 T", "CD8 T", "NK", "monocytes"]].min() > 0.85
+
+    cells = part(studies, "study", "10X_pbmc_5k_nextgem")
+    cells = cells[cells.obs["label"].isin(["monocytes", "B", "NK", "CD8 T"])].copy()
+    ck.tl.autogate(
+        cells, reference[~reference.obs["label"].isin(["monocytes", "DCs"])], "label", key_added="found"
+    )
+    assert cells.obs["found"][cells.obs["label"] == "monocytes"].isna().mean() > 0.9
+    assert "the reference lacks a population" in caplog.text

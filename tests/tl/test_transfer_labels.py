@@ -5,6 +5,7 @@ import pytest
 from scipy.sparse import csr_matrix
 
 import cytokit as ck
+from benchmarks.defaults import HIMC, cite_seq, part, raw_set
 from cytokit.methods.annotate import Mondrian
 from cytokit.methods.autogate import DeepCyTOF
 from cytokit.methods.transfer import SeuratAnchors
@@ -54,6 +55,28 @@ def test_unusable_input_is_refused(cells):
     ck.tl.transfer_labels(cells, reference, "cell_type", reference_layer="counts")
 
 
+@pytest.mark.parametrize("study", ["hao_2020", "10X_pbmc_5k_v3"])
+def test_one_of_two_similar_populations_does_not_take_both(shared, study):
+    cells, reference = (
+        raw_set("himc_pbmc_mass")[::2].copy(),
+        part(cite_seq(transformed=False), "study", study),
+    )
+    truth = cells.obs["label"].map(HIMC)
+    ck.tl.transfer_labels(cells, reference, "fine_label")
+    found = cells.obs["fine_label"].astype(str)
+    recall = (found == truth.astype(str)).groupby(truth, observed=True).mean()
+    assert recall[["naive B", "naive CD4", "memory CD4", "naive CD8", "memory CD8"]].min() > 0.8
+    assert recall["memory B"] > 0.05
+
+
+def test_populations_that_the_markers_cannot_part_are_named(shared, caplog):
+    reference = part(cite_seq(transformed=False), "study", "10X_pbmc_10k")
+    names = reference.obs["label"].astype(object)
+    reference.obs["label"] = names.mask((names == "NK") & (np.arange(len(names)) % 2 == 1), "twin")
+    ck.tl.transfer_labels(part(cite_seq(), "study", "10X_pbmc_5k_v3"), reference, "label", key_added="found")
+    assert "count each pair together: 'NK and twin'." in caplog.text
+
+
 def test_real_marrow_is_named_from_abseq(shared):
     cells, reference = ck.datasets.load("levine32"), ck.datasets.load("triana_abseq")
     names = pd.read_csv(shared / "data/triana_abseq/label_map_levine32.csv", index_col="label")[
@@ -62,8 +85,8 @@ def test_real_marrow_is_named_from_abseq(shared):
     truth = cells.obs.pop("label").astype(str).replace(names)
     ck.tl.transfer_labels(cells, reference, "label")
     right = cells.obs["label"].astype(str).replace(names) == truth
-    assert right.mean() > 0.85
-    assert right.groupby(truth).mean().mean() > 0.65
+    assert right.mean() > 0.8
+    assert right.groupby(truth).mean().mean() > 0.7
     assert len(ck.get.marker_matches(cells, "label").dropna()) == 23
 
 

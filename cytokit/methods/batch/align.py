@@ -18,6 +18,7 @@ from cytokit.methods.blocks.nearest import nearest_centre
 _LEAST_PER_BATCH = 3000
 _CLUSTERED_CELLS = 20_000
 _CELLS_PER_CLUSTER = 100
+_MOST_STRETCH = 2
 
 
 @dataclass
@@ -200,8 +201,13 @@ def _matched_ends(sample: _Sample, varying: np.ndarray, grid: MarkerGrid) -> lis
     parts = (cells.take(picks, axis=0) for cells, picks in zip(sample.cells, sample.picks, strict=True))
     ends = np.array([np.sort(part, axis=0)[[len(part) // 20, -1 - len(part) // 20]] for part in parts])
     goal = np.median(ends, axis=0)
-    # A batch that lacks the positive cells has a short range, and is stretched only so far.
-    slopes = np.clip(np.ptp(goal, axis=0) / np.maximum(np.ptp(ends, axis=1), 1e-6), 0.5, 2)
+    slopes = np.ptp(goal, axis=0) / np.maximum(np.ptp(ends, axis=1), 1e-6)
     knots = grid.start[:, None] + grid.step[:, None] * np.arange(N_KNOTS)
-    shifts = goal[0, :, None] + slopes[..., None] * (knots - ends[:, 0, :, None]) - knots
-    return list((shifts * varying[..., None]).astype(np.float32))
+    lines = goal[0, :, None] + slopes[..., None] * (knots - ends[:, 0, :, None]) - knots
+    # A range that no staining explains means a missing population, and ends that cannot be compared.
+    # Such a batch starts from the shift that both ends agree on.
+    shifts = np.clip(0, (goal - ends).min(axis=1), (goal - ends).max(axis=1))
+    is_staining = ((slopes < _MOST_STRETCH) & (slopes > 1 / _MOST_STRETCH)).all(axis=1, keepdims=True)
+    return list(
+        (np.where(is_staining[..., None], lines, shifts[..., None]) * varying[..., None]).astype(np.float32)
+    )

@@ -16,6 +16,8 @@ _LEAST_NOISE = 0.01
 _KINSHIP = 2
 #: Populations that are closer than this, in SDs, are confused in about a quarter of their cells.
 _TWINS = 1.4
+#: Many markers repeat each other's errors, so together they count as this many at most.
+_MOST_EVIDENCE = 10
 
 
 class SingleCells(Storable):
@@ -55,7 +57,9 @@ class SingleCells(Storable):
     def chances(self, cells: np.ndarray, by_groups: np.ndarray) -> np.ndarray:
         """Give each cell's chance of being each population, from its own values and its groups' verdict."""
         densities = log_densities(self._matched(cells), self.means, self.covariances)
-        return softmax(densities + np.log(by_groups @ self.kin + 1e-4))
+        return softmax(
+            densities * min(1, _MOST_EVIDENCE / cells.shape[1]) + np.log(by_groups @ self.kin + 1e-4)
+        )
 
     def _matched(self, cells: np.ndarray) -> np.ndarray:
         columns = np.empty(cells.shape[::-1], np.float32)
