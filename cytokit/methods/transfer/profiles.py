@@ -24,6 +24,7 @@ from cytokit.methods.blocks.labelling import (
 )
 from cytokit.methods.blocks.levels import negative_and_positive, two_levels
 from cytokit.methods.blocks.nearest import nearest_centre
+from cytokit.methods.blocks.positivity import are_one_lineage, call_markers
 from cytokit.methods.transfer.single_cells import SingleCells
 
 _MOST_CELLS, _MATCHED_CELLS = 30_000, 15_000
@@ -87,6 +88,11 @@ class ProfileTransfer(Labeller):
         )
 
         low, high, bright = negative_and_positive(cells)
+        if are_one_lineage(cells, calls := call_markers(cells)):
+            # One lineage does not show a marker's two levels, and its one peak must not be split.
+            low = np.array([call.zero for call in calls])
+            high = np.array([max(call.positive, call.zero + 3 * call.unit) for call in calls])
+            bright = np.zeros(len(calls), bool)
         dimness = np.minimum(np.median(high - low) / (high - low), 100) ** 2
         reference = _on_unit_scale(counts)
         model = _Profiles(reference, labels, dimness, bright)
