@@ -88,7 +88,7 @@ def with_subsets(types: pd.DataFrame, sizes: np.ndarray) -> np.ndarray:
 
 
 def types_of_groups(adata: AnnData, groupby: str, layer: str | None) -> dict[str, str]:
-    """Find, for each group that has one, the finest cell type that holds most of its cells."""
+    """Find the finest cell type that holds most of each group's cells, or else its main lineages."""
     key = "cell_type"
     if model := atlas_model(adata, key):
         estimator = model.estimator
@@ -104,6 +104,12 @@ def types_of_groups(adata: AnnData, groupby: str, layer: str | None) -> dict[str
     sizes = with_subsets(types, group_sizes(pairs, len(types) * count, weights).reshape(-1, count))
     most = _MOST * group_sizes(groups.codes, count, weights)
     found = {groups.categories[group]: types.index[kind] for kind, group in np.argwhere(sizes > most)}
+    roots = np.flatnonzero(types["parent"] == "")
+    for at, group in enumerate(groups.categories):
+        first = roots[np.argsort(-sizes[roots, at], kind="stable")[:2]]
+        first = first[sizes[first, at] > sizes[first, at].max(initial=0) / 2]
+        if group not in found and sizes[first, at].sum() > most[at] * (0.75 if len(first) == 1 else 1):
+            found[group] = " and ".join(types.index[first])
     if f"{key}_doublet" in adata.obs:
         doublets = group_sizes(groups.codes, count, weights * adata.obs[f"{key}_doublet"].to_numpy(float))
         found |= dict.fromkeys(groups.categories[doublets > most], "likely doublets")
@@ -118,7 +124,7 @@ def _antigens(
     for name, other in marker_map.items():
         if name not in adata.var_names and other not in adata.var_names:
             raise missing("marker", name, adata.var_names, "Check marker_map=.")
-        names |= {name: other} if name in adata.var_names else {other: name}
+        names |= {name: other} if name in adata.var_names else {str(other): name}
     clarity = (calls["positive"] - calls["negative"]) / calls["unit"] + 100 * (calls["call"] == SPLIT)
     best: dict[tuple[str, ...], str] = {}
     for name in clarity.sort_values(ascending=False, kind="stable").index:

@@ -61,8 +61,8 @@ class Curve:
         self.size = len(steps) / self.repeats
         width = _BANDWIDTH * max(1, (2000 / self.size) ** 0.2)
         first = np.floor(self.ordered[0] / _STEP) - 10
-        counts = np.bincount(np.rint(self.ordered / _STEP - first).astype(int))
-        counts = np.append(counts, np.zeros(10)) / self.repeats
+        binned = np.bincount(np.rint(self.ordered / _STEP - first).astype(int))
+        counts = np.append(binned, np.zeros(10)) / self.repeats
         self.grid = (first + np.arange(len(counts))) * _STEP
         smooth = gaussian_filter1d(counts, width / _STEP, mode="constant")
         #: The cells under the kernel, whose variance is their number.

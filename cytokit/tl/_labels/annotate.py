@@ -75,9 +75,10 @@ def annotate(
             raise InputError(
                 "method= chooses how to read a marker table. Give marker_table, or leave it out."
             )
-        choices = {"atlas": atlas, "species": species, "markers": markers, "marker_map": marker_map}
         with use_cores(n_jobs):
-            estimator, matches = fit_atlas(adata, layer=layer, **choices)
+            estimator, matches = fit_atlas(
+                adata, atlas=atlas, species=species, layer=layer, markers=markers, marker_map=marker_map
+            )
         cells = adapter.select(adata, layer=layer, markers=estimator.markers_, mask_obs=mask_obs)
         require_transformed(cells.values)
         model = _model(adata, cells, layer, estimator, key_added, estimator.types_.index, matches)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cytokit._core.parallel import library_threads, map_chunks
-from cytokit.methods.annotate.atlas.lineages import DOUBLET, NOTHING, Mixture, classes_for, sum_table
+from cytokit.methods.annotate.atlas.classes import DOUBLET, NOTHING, classes_for
+from cytokit.methods.annotate.atlas.lineages import Mixture, sum_table
 from cytokit.methods.annotate.atlas.panel import SCATTER, Panel
 from cytokit.methods.annotate.atlas.subsets import choose
 from cytokit.methods.annotate.atlas.tree import Tree

@@ -1,33 +1,27 @@
 """Telling lineages apart: a mixture whose classes are held to the atlas, and learn their look from the cells.
 
-A class is one form of a lineage, a doublet of two lineages, or cells with no lineage marker. Its weight for a
-cell has two factors for each marker: how well the value agrees with the atlas, and how usual it is among the
-class's own cells. The second lets each lineage have its own autofluorescence and spread.
+A class's weight for a cell has two factors for each marker: how well the value agrees with the atlas, and how
+usual it is among the class's own cells. The second gives each lineage its own autofluorescence and spread.
 """
-
-from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from cytokit.methods.annotate.atlas.panel import DUMP, EITHER, PRESENT, SCATTER, Conditions, Panel
+from cytokit.methods.annotate.atlas.classes import DOUBLET, NOTHING, Class
+from cytokit.methods.annotate.atlas.panel import EITHER, PRESENT
 from cytokit.methods.blocks.jit import bare_kernel, frozen
 from cytokit.methods.blocks.labelling import softmax
 from cytokit.methods.blocks.positivity import (
     BACKGROUND,
     CLEAR,
     FEWEST,
-    NEGATIVE,
     POSITIVE,
     SPLIT,
-    TWO_PEAKS,
     UNKNOWN,
     VALLEY,
 )
 
-NOTHING, DOUBLET = "(nothing)", "(doublet)"
 BINS = 64
 #: How gradually, in steps of the scale, a cell passes a threshold.
 SOFTNESS = 0.15
@@ -45,77 +39,6 @@ _ROUNDS = 6
 _TRUST = 0.6
 #: The cells that a class needs before its own look counts as much as the atlas's.
 _IMAGINED = 15
-
-
-@dataclass
-class Class:
-    """A class of the mixture. Without ``conditions`` the panel cannot test it, and its cells stay unknown."""
-
-    lineage: str
-    usual: list[str]
-    conditions: Conditions | None
-    prior: float
-    #: The factor on its learnt share, so that it wins only cells that the others fit badly.
-    handicap: float = 1
-    #: A rare lineage that exceeds this share of the cells shows that a dump lacks a marker that was assumed.
-    most: float = 1
-    #: A column without a valley, in which its cells must be clearly positive.
-    must_be_clear: int | None = None
-    is_large: bool = False
-
-    @property
-    def levels(self) -> list[str]:
-        """Give its level in each column."""
-        return [(self.conditions or {}).get(at, level) for at, level in enumerate(self.usual)]
-
-
-def classes_for(panel: Panel, calls: pd.DataFrame) -> list[Class]:
-    """List the classes that compete for the cells of a panel."""
-    # Where a marker has one peak, no population can be known by being dimmer than the rest.
-    flat = np.flatnonzero(~calls["reason"].isin([VALLEY, TWO_PEAKS])).tolist()
-    unusable = {(at, "lo") for at in flat} | {(at, "dim") for at in flat if calls["call"].iloc[at] != SPLIT}
-    classes, common = [], []
-    for kind in panel.atlas.children(""):
-        prior, own = 1 if kind.common else 0.02 if kind.rare else 0.1, list[Class]()
-        for form in kind.forms:
-            conditions = panel.first_testable(form, unusable)
-            if conditions and all(conditions != other.conditions for other in own):
-                usual = panel.levels(panel.atlas.profile(form), is_dumped=False)
-                own.append(found := Class(kind.name, usual, conditions, prior / (3 if own else 1)))
-                found.is_large = form.usual.get(SCATTER) in PRESENT
-                if not kind.common and any(DUMP in panel.columns[at] for at in conditions):
-                    found.most = 0.15
-                if kind.bright and len(conditions) == 1 and min(conditions) in flat:
-                    found.must_be_clear = min(conditions)
-        common += own[: kind.common]
-        classes += own
-        # A common lineage that the panel cannot test is still there, and must not be taken for another.
-        if kind.common and not panel.first_testable(kind.forms[0], unusable):
-            profile = panel.atlas.profile(kind.forms[0])
-            classes.append(
-                Class(kind.name, panel.levels(profile, is_dumped=panel.is_dumped(profile)), None, 0.3, 0.2)
-            )
-    classes += filter(None, (_doublet(*pair) for pair in combinations(common, 2)))
-    for at, call in enumerate(calls.itertuples()):  # cells that are no leukocytes may have any other marker
-        if panel.columns[at] == ("CD45",) and (call.reason == VALLEY or call.call == NEGATIVE):
-            classes.append(Class(NOTHING, [EITHER] * len(calls), {at: "-"}, 1))
-    blank = panel.levels(dict.fromkeys(panel.atlas.restricted - {SCATTER}, "-"), is_dumped=False)
-    return [*classes, Class(NOTHING, blank, None, 0.3, 0.5)]
-
-
-def _doublet(first: Class, second: Class) -> Class | None:
-    """Join two lineages, if each is defined by a marker that the other lacks."""
-    own = [
-        {
-            at: "+"
-            for at, level in (one.conditions or {}).items()
-            if level in PRESENT and other.levels[at] == "-"
-        }
-        for one, other in ((first, second), (second, first))
-    ]
-    pairs = [set(pair) for pair in zip(first.levels, second.levels, strict=True)]
-    usual = ["+" if pair & set(PRESENT) else "-" if pair == {"-"} else EITHER for pair in pairs]
-    return Class(DOUBLET, usual, own[0] | own[1], 0.005, 0.3) if all(own) else None
 
 
 class Mixture:
@@ -182,10 +105,13 @@ class Mixture:
         for at in np.flatnonzero(self._named):
             kind = self.classes[at]
             self.is_absent[at] |= not 0.4 * given[at] <= sizes[at] <= kind.most * len(self.chances)
-            if (column := kind.must_be_clear) is not None:
+            kin = sum(
+                size for size, other in zip(sizes, self.classes, strict=True) if other.lineage == kind.lineage
+            )
+            if (column := kind.must_be_clear) is not None and kin - sizes[at] < 0.05 * kin:
                 zero, unit = self.calls[["zero", "unit"]].iloc[column]
                 clear = counts[column, self._centres[column] > zero + CLEAR * unit, at].sum()
-                self.is_absent[at] |= clear < sizes[at] / 3
+                self.is_absent[at] |= clear < 0.6 * sizes[at]
 
     def _agreement(self) -> tuple[np.ndarray, np.ndarray]:
         """Weigh each bin for each class, by all its levels and by its definition alone."""
@@ -233,7 +159,11 @@ class Mixture:
             # A class that was chosen by this marker is no control for it.
             free = np.array([at not in (kind.conditions or ()) for kind in self.classes])
             lacks = self._named & is_there & free & (self._levels[at] == "-")
-            lacks = lacks if lacks.any() else self._named & is_there & (self._levels[at] == "-")
+            lacks = (
+                lacks
+                if lacks.any() or call.call != SPLIT
+                else self._named & is_there & (self._levels[at] == "-")
+            )
             if sizes[lacks].sum() < 0.02 * sizes.sum() or not (others := is_there & ~lacks).any():
                 # With no lineage to show what negative looks like, only clear signal counts.
                 self.calls.loc[call.Index, "threshold"] = max(call.threshold, call.zero + 2 * call.unit)

@@ -43,7 +43,9 @@ def calls_within(cells: np.ndarray, study: list[Call], columns: list[int]) -> li
         whole = study[at]
         if whole.is_controlled:
             continue
-        if own.call == SPLIT and (own.reason == VALLEY or whole.reason != VALLEY):
+        if own.reason == VALLEY and own.negative > max(whole.threshold, whole.zero + 2 * whole.unit):
+            calls[at] = whole._replace(bright=own.threshold)  # both peaks are positive
+        elif own.call == SPLIT and (own.reason == VALLEY or whole.reason != VALLEY):
             calls[at] = own
         elif own.reason == TWO_PEAKS:
             calls[at] = whole._replace(bright=own.bright, reason=own.reason)
@@ -62,7 +64,8 @@ def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -
     calls = list(calls)
     for own, rival in [(pair["+"], pair["-"]) for pair in pairs if {"+": pair["-"], "-": pair["+"]} in pairs]:
         call, is_rival = calls[own], cells[:, rival] > calls[rival].threshold
-        if call.reason == VALLEY or call.is_controlled or calls[rival].call != SPLIT:
+        is_clear = calls[rival].call == SPLIT and calls[rival].positive > calls[rival].zero + 2 * call.unit
+        if call.reason == VALLEY or call.is_controlled or not is_clear:
             continue
         if min(is_rival.sum(), (~is_rival).sum()) >= FEWEST:
             negative, most, end = np.quantile(cells[is_rival, own], [0.5, 0.8, 0.95])
