@@ -1,1 +1,1 @@
-"""Scripts that print the figures of docs/benchmarks.md. Run one as ``python -m benchmarks.supercells``."""
+"""Scripts that print the figures in the docs. Run one as ``python -m benchmarks.supercells``."""

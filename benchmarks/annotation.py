@@ -1,4 +1,10 @@
-"""Accuracy of naming cells: python -m benchmarks.annotation [accuracy] [unknown]"""
+"""Accuracy of naming cells: python -m benchmarks.annotation [accuracy] [unknown]
+
+Scores are against manual gates, and an unknown cell counts as an error. The settings of ``forest``, ``signs``
+and ``profiles`` were chosen on these sets, with levine13 and samusik01. hipc_tcell lists every activated cell
+under a second gate too, which caps macro F1 near 0.92. The CITE-seq reference has no HLA-DR. The paper on
+SuperCellCyto reports accuracies of 0.665 (Harmony) and 0.712 (rPCA) on supercells of the full sets.
+"""
 
 import logging
 import sys

@@ -1,4 +1,7 @@
-"""What each batch correction removes and keeps, beside cycombinepy: python -m benchmarks.batch"""
+"""What each batch correction removes and keeps, beside cycombinepy: python -m benchmarks.batch
+
+No method sees the manual gates. Both sets were among those on which the default was developed.
+"""
 
 from functools import partial
 from importlib.util import find_spec

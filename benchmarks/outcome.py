@@ -1,4 +1,10 @@
-"""Outcome prediction. Run all parts, or name some: python -m benchmarks.outcome screen real."""
+"""Outcome prediction. Run all parts, or name some: python -m benchmarks.outcome screen real.
+
+``simulated`` has 384 subjects with 2,000 cells and 10 markers each, and CD3+ CD4- CD27- sets the hazard. Half
+of them train, and the others are ranked against their true risk. The default was designed on other seeds.
+``shuffled`` measures the features once, since they see no outcome. Its test p-values should be uniform.
+The peers are statsmodels and scikit-survival.
+"""
 
 import resource
 import sys

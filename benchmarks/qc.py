@@ -1,6 +1,10 @@
 """Quality control: what the defaults remove and flag.
 
 python -m benchmarks.qc [authors] [removal] [flags]
+
+``flags`` plants 40 faults of each kind, on the arcsinh scale, and compares samples within the groups that
+``STUDIES`` names. On a file's own clock, flowCut also marks sparse stretches, so ``removal`` shuffles events
+onto an even one.
 """
 
 import sys

@@ -1,4 +1,17 @@
-"""Time the cases, and print a row of a Markdown table for each."""
+"""Time the cases, and print a row of a Markdown table for each.
+
+Each cell has our seconds, the best of up to three calls after compilation, and in brackets how many times
+faster that is than the peer. A star marks a peer that was given a share of the work, with its time scaled up.
+The data are simulated: 10,000 or a million cells x 32 markers in 8 samples, or a million cells in 1,000
+samples. The outcome cases have 100 or 1,000 subjects and 10 markers; each module gives its other exceptions.
+
+Some calls do more than their peers, beside those that docs/benchmarks.md names. get.biaxial fits its axes and
+reads each sample through its own matrix. get.density_thresholds follows R's density and smoothing spline.
+io.write_gates stores the whole tree with a fingerprint. tl.expand checks that the cells still belong to the
+supercells. tl.evaluate_batch_correction also clusters twice and makes silhouettes, densities and an MDS.
+tl.sample_features stores how to measure new samples, and its k-means has three starts. The forest of classes
+includes permutation importance. Writing many small FCS files is mostly writing their headers.
+"""
 
 import argparse
 import contextlib
