@@ -34,9 +34,12 @@ html_copy_source = False
 html_use_index = False
 
 
-def _results_as_prose(app, what, name, member, options, lines):
+def _keep_prose(app, what, name, member, options, lines):
     # Our "Returns" sections are sentences, in which napoleon would take each line for a type.
     lines[:] = ["Result" if line == "Returns" else line for line in lines]
+    # It would do the same to whatever stands before the first colon of an attribute's description.
+    if lines and what in ("attribute", "property"):
+        lines[0] = f": {lines[0]}"
 
 
 def _link_names(app, doctree):
@@ -52,6 +55,6 @@ def _link_names(app, doctree):
 
 def setup(app):
     """Add the two steps above, and show CSV examples as plain text."""
-    app.connect("autodoc-process-docstring", _results_as_prose, priority=100)
+    app.connect("autodoc-process-docstring", _keep_prose, priority=100)
     app.connect("doctree-read", _link_names)
     app.add_lexer("csv", TextLexer)

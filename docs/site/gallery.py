@@ -16,7 +16,7 @@ CARD = """
 :alt: An example of ck.pl.{plot}
 :width: 100%
 
-`ck.pl.{plot}`, in [](notebooks/{notebook})
+`ck.pl.{plot}` · [tutorial](notebooks/{notebook})
 ```
 """
 

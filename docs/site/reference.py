@@ -6,6 +6,16 @@ from types import ModuleType
 import cytokit as ck
 
 SPACES = "io", "pp", "tl", "get", "pl", "workflow", "benchmark", "datasets"
+#: The tasks that offer a choice of methods, in the order of an analysis, with the function that takes them.
+TASKS = {
+    "batch": ("Batch correction", "pp.correct_batch"),
+    "supercells": ("Supercells", "tl.supercells"),
+    "cluster": ("Clustering", "tl.cluster"),
+    "annotate": ("Naming cells from a marker table", "tl.annotate"),
+    "autogate": ("Naming cells from gated samples", "tl.autogate"),
+    "transfer": ("Naming cells from CITE-seq", "tl.transfer_labels"),
+    "outcome": ("Outcome prediction", "tl.fit_outcome"),
+}
 
 
 def pages() -> dict[str, str]:
@@ -19,13 +29,18 @@ def pages() -> dict[str, str]:
         texts[f"{space}.rst"] = _listing(space, module)
         for name, member in _public(module).items():
             repeated = homes.setdefault(member, space) != space
-            texts[f"{space}/{name}.rst"] = _page(space, name, member, repeated)
+            texts[f"{_path(space, name)}.rst"] = _page(space, name, member, repeated)
     return {f"reference/{name}": text for name, text in texts.items()}
 
 
 def _public(module: ModuleType) -> dict[str, object]:
     members = {name: getattr(module, name) for name in module.__all__}
     return {name: one for name, one in members.items() if inspect.isfunction(one) or inspect.isclass(one)}
+
+
+def _path(space: str, name: str) -> str:
+    # Windows and macOS would take Run and run for one file.
+    return f"{space}/{name}" + "-class" * name[0].isupper()
 
 
 def _index(spaces: dict[str, ModuleType]) -> str:
@@ -45,22 +60,28 @@ def _methods(tasks: dict[str, ModuleType]) -> str:
         "options, pass its class instead, as in ``method=ck.methods.cluster.FlowSOM(...)``. "
         "``ck.methods.table()`` gives these tables in Python.",
     ]
-    for task, methods in ck.methods.table().groupby("task"):
+    by_task = dict(list(ck.methods.table().groupby("task")))
+    for task in sorted(by_task, key=list(TASKS).index):
+        title, function = TASKS[task]
         rows = [
             (
                 f"``{row.method}``" + " (default)" * row.default,
                 f":py:class:`~cytokit{row.estimator.removeprefix('ck')}`",
                 f"{row.summary} {row.citation}",
             )
-            for row in methods.itertuples()
+            for row in by_task[task].itertuples()
         ]
-        parts += [_title(task, "-"), _table(("``method=``", "class", "what"), rows)]
+        parts += [
+            _title(title, "-"),
+            f"For ``ck.{function}``.",
+            _table(("``method=``", "class", "what"), rows),
+        ]
     rows = [(f":doc:`{name}`", _summary(one)) for name, one in tasks.items()]
     return _join(*parts, _title("All classes", "-"), _table(("group", "what"), rows), _hidden_menu(tasks))
 
 
 def _listing(space: str, module: ModuleType) -> str:
-    rows = [(f":doc:`{name} <{space}/{name}>`", _summary(one)) for name, one in _public(module).items()]
+    rows = [(f":doc:`{name} <{_path(space, name)}>`", _summary(one)) for name, one in _public(module).items()]
     return _join(
         _title(f"ck.{space}"),
         f".. currentmodule:: cytokit.{space}",
@@ -73,6 +94,7 @@ def _page(space: str, name: str, member: object, repeated: bool) -> str:
     body = f".. autofunction:: {name}"
     if inspect.isclass(member):
         body = f".. autoclass:: {name}\n   :members:\n   :inherited-members: tuple, dict"
+        body += "\n   :exclude-members: name, scaling, get_params, set_params"
     if repeated:
         body += "\n   :no-index:"
     # Orphans stay out of the menu, which would otherwise have hundreds of entries on every page.
