@@ -39,7 +39,7 @@ def _keep_prose(app, what, name, member, options, lines):
     lines[:] = ["Result" if line == "Returns" else line for line in lines]
     # It would do the same to whatever stands before the first colon of an attribute's description.
     if lines and what in ("attribute", "property"):
-        lines[0] = f": {lines[0]}"
+        lines[0] = lines[0].replace(": ", " – ")
 
 
 def _link_names(app, doctree):
