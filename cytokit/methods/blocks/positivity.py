@@ -59,7 +59,8 @@ class Curve:
         # Supercells are drawn many times each. Whole counts tie as well, but in few and long runs.
         self.repeats = float(np.clip(np.median(runs), 1, 50)) if distinct > 20 else 1.0
         self.size = len(steps) / self.repeats
-        width = _BANDWIDTH * max(1, (2000 / self.size) ** 0.2)
+        # Their means are also sharper than cells, and show dents that the cells do not have.
+        width = _BANDWIDTH * max(1.5 if self.repeats > 1 else 1, (2000 / self.size) ** 0.2)
         first = np.floor(self.ordered[0] / _STEP) - 10
         binned = np.bincount(np.rint(self.ordered / _STEP - first).astype(int))
         counts = np.append(binned, np.zeros(10)) / self.repeats

@@ -59,6 +59,7 @@ class Mixture:
         usual = np.where(defining == EITHER, np.array([kind.usual for kind in classes]).T, EITHER)
         self._usual, self._defining = _weights(usual, _USUAL), _weights(defining, _DEFINING)
         self._glows = (usual == "-") & [kind.is_large for kind in classes]
+        self._is_common = np.array([kind.prior == 1 for kind in classes])
         self._is_doublet = np.array([kind.lineage == DOUBLET for kind in classes])
         self._named = np.array(
             [bool(kind.conditions) and kind.lineage not in (DOUBLET, NOTHING) for kind in classes]
@@ -94,6 +95,8 @@ class Mixture:
                 self._rule_out(counts)
             shares[self.is_absent] = 1e-20
             self._move_thresholds()
+            clear = (self.calls["zero"] + CLEAR * self.calls["unit"]).where(~self.calls["fixed"], -np.inf)
+            self.calls["bright"] = np.maximum(self.calls["bright"], clear)
 
     def logits(self, table: np.ndarray, start: np.ndarray) -> np.ndarray:
         """Sum a table over the markers of each fitted cell."""
@@ -159,6 +162,8 @@ class Mixture:
             # A class that was chosen by this marker is no control for it.
             free = np.array([at not in (kind.conditions or ()) for kind in self.classes])
             lacks = self._named & is_there & free & (self._levels[at] == "-")
+            if not lacks.any():  # the common lineages that have little of it will do
+                lacks = self._named & is_there & free & self._is_common & (self._levels[at] == "lo")
             lacks = (
                 lacks
                 if lacks.any() or call.call != SPLIT
