@@ -160,7 +160,7 @@ def _apply_names(found: Populations, names: Names, earlier: str | None) -> None:
         with quiet():
             tl.name_clusters(supercells, Names(own), key_added=schema.CLUSTER)
         dropped |= numbers.notna() & supercells.obs[schema.CLUSTER].isna().to_numpy()
-        _make_cell_types(supercells, [new for _, new in own if new])
+        _make_cell_types(supercells, sorted({new for _, new in own if new}))
     found.names = table_of_names(supercells, labels, names)
     if names.pairs:
         share = np.average(dropped, weights=adapter.weights(supercells))
@@ -188,8 +188,8 @@ def _make_cell_types(supercells: AnnData, names: list[str]) -> None:
     clusters, weights = adapter.categorical(supercells, schema.CLUSTER), adapter.weights(supercells)
     blank = pd.Series(pd.Categorical.from_codes(np.full(len(clusters), -1), []))
     types = pd.Categorical(supercells.obs.get(CELL_TYPE, blank)).copy()
-    types = types.add_categories([name for name in dict.fromkeys(names) if name not in types.categories])
-    for name in dict.fromkeys(names):
+    types = types.add_categories([name for name in names if name not in types.categories])
+    for name in names:
         types[clusters == name] = name
         if LINEAGE in supercells.obs:
             lineages, own = supercells.obs[LINEAGE].array.copy(), types == name

@@ -223,4 +223,6 @@ def test_every_instruments_file_keeps_most_of_its_events(shared):
         if not path.name.startswith("broken"):
             cells = ck.io.read_fcs(path)
             ck.pp.quality_control(cells)
-            assert cells.obs["qc_pass"].mean() > 0.5, path.name
+            # Two thirds of this one file lie at the origin of both scatters.
+            least = 0.3 if path.name == "partec_cube8_mixed_widths.fcs" else 0.5
+            assert cells.obs["qc_pass"].mean() > least, path.name

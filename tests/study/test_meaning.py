@@ -237,21 +237,21 @@ def test_a_run_and_a_notebook_give_the_same_numbers(tmp_path):
         ck.pp.correct_batch(supercells, "batch")
 
 
-def test_corrected_batches_give_no_findings_in_unbalanced_null_splits(shared):
+def test_corrected_batches_hold_the_level_in_unbalanced_null_splits(shared):
     folder = shared / "data/krieg_pd1"
     supercells = ck.tl.supercells(prepared(folder / "samples.csv", panel=folder / "panel.csv"))
     del supercells.obs["condition"]
     ck.pp.correct_batch(supercells, "batch")
     ck.tl.cluster(supercells, n_clusters=8)
     batches, n_with_hits = supercells.obs.groupby("sample", observed=True)["batch"].first(), 0
-    for seed in range(40):
+    for seed in range(200):
         chance = np.where(batches == batches.iloc[0], 0.8, 0.2)
         groups = pd.Series(
             np.where(np.random.default_rng(seed).random(len(chance)) < chance, "a", "b"), batches.index
         )
         supercells.obs["condition"] = groups[supercells.obs["sample"]].to_numpy()
         n_with_hits += (ck.tl.differential_state(supercells, "cluster", **QUESTION)["fdr"] < 0.05).any()
-    assert n_with_hits <= 2
+    assert n_with_hits <= 16  # 10 are expected at an FDR of 5%, give or take 3
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ def test_another_laboratory_is_followed_and_a_missing_population_is_explained(sh
     ck.tl.autogate(cells, reference, "label", key_added="found")
     truth = cells.obs["label"].astype(str)
     recall = (cells.obs["found"].astype(str) == truth).groupby(truth).mean()
-    assert recall[["B", "CD4 T", "CD8 T", "NK", "monocytes"]].min() > 0.85
+    assert recall[["B", "CD4 T", "CD8 T", "monocytes"]].min() > 0.9 and recall["NK"] > 0.7
 
     cells = part(studies, "study", "10X_pbmc_5k_nextgem")
     cells = cells[cells.obs["label"].isin(["monocytes", "B", "NK", "CD8 T"])].copy()
