@@ -16,6 +16,7 @@ from tempfile import gettempdir
 from typing import TypeAlias
 from uuid import uuid4
 
+import numpy as np
 import pandas as pd
 import xxhash
 from platformdirs import user_cache_path
@@ -189,7 +190,8 @@ def write_csv(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -
 
 def csv_text(table: pd.DataFrame) -> str:
     """Give the text that `write_csv` writes."""
-    return table.astype(object).map(_as_text).rename(columns=_as_text).to_csv(index=False)
+    cells = np.frompyfunc(_as_text, 1, 1)(table.to_numpy(object))  # one block, however many columns
+    return pd.DataFrame(cells, columns=table.columns.map(_as_text), dtype=object).to_csv(index=False)
 
 
 def _as_text(value: object) -> object:

@@ -36,7 +36,7 @@ def quiet() -> Iterator[None]:
 @contextmanager
 def collecting() -> Iterator[list[str]]:
     """Gather the warnings that are logged here, instead of in an enclosing block, for a report."""
-    token = _warnings.set(found := [])
+    token = _warnings.set(found := list[str]())
     try:
         yield found
     finally:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,7 @@ def _levels(
             map(_linear, call_markers(np.arcsinh(values / cofactors), graded, arcsinh=True), cofactors)
         )
     else:
-        calls = call_markers(values, graded, arcsinh=is_arcsinh)
+        calls = list(_calls(values.tobytes(), tuple(graded), is_arcsinh))
     for at, name in enumerate(names):
         tube = name if name in controls else ""
         if len(controls.get(tube, ())) >= FEWEST:
@@ -113,6 +114,12 @@ def _levels(
                 calls[at], values[:, at], matrix[controls[tube], columns[at]], is_fmo=bool(tube)
             )
     return pd.DataFrame(calls, names)
+
+
+@lru_cache(2)
+def _calls(values: bytes, graded: tuple[bool, ...], is_arcsinh: bool) -> list[Call]:
+    """Call the markers once, though names, heatmaps and tables each ask about the same cells."""
+    return call_markers(np.frombuffer(values).reshape(-1, len(graded)), np.array(graded), arcsinh=is_arcsinh)
 
 
 def _linear(call: Call, cofactor: float) -> Call:

@@ -141,7 +141,7 @@ class Analysis:
     def _abundance(self, key: str, options: dict[str, Any]) -> pd.DataFrame:
         assert self.comparison is not None
         total_key = self.comparison.total_key
-        whole = {"total_key": total_key} if total_key else {"share_of": "both"}
+        whole: dict[str, Any] = {"total_key": total_key} if total_key else {"share_of": "both"}
         table = tl.differential_abundance(self.adata, key, parent=self.within(key), **whole, **options)
         if key != GATE:  # their shares of all cells are what is usually asked for
             table = table.sort_values("share_of", kind="stable")

@@ -150,18 +150,21 @@ def _apply_names(found: Populations, names: Names, earlier: str | None) -> None:
     if unknown := [key for key, _ in names.pairs if key not in known]:
         raise missing("cluster or cell type", unknown[0], sorted(filter(None, known)))
 
-    dropped = np.zeros(supercells.n_obs, bool)
+    dropped, renamed_types = np.zeros(supercells.n_obs, bool), dict[str, str | None]()
     for key, column in types.items():
         if own := [pair for pair in names.pairs if pair[0] in column.categories and pair[0] not in labels]:
             dropped |= column.isin([old for old, new in own if new is None])
             _rename(supercells, key, dict(own))
-    own = [(old, new) for old, new in names.pairs if old in labels or old in labels.values()]
+            renamed_types |= dict(own)
+    # A cluster may bear its cell type's name. A row with its number then has the last word on it.
+    numbered = {labels[old] for old, _ in names.pairs if old in labels} & renamed_types.keys()
+    own = [(old, new) for old, new in names.pairs if old in {*labels, *labels.values()} - numbered]
     if own := [(old, new) for old, new in own if new != labels.get(old, old) or _is_shared(new, own)]:
         with quiet():
             tl.name_clusters(supercells, Names(own), key_added=schema.CLUSTER)
         dropped |= numbers.notna() & supercells.obs[schema.CLUSTER].isna().to_numpy()
         _make_cell_types(supercells, sorted({new for _, new in own if new}))
-    found.names = table_of_names(supercells, labels, names)
+    found.names = table_of_names(supercells, labels, renamed_types)
     if names.pairs:
         share = np.average(dropped, weights=adapter.weights(supercells))
         wrote = f"{len(names.pairs)} applied, and {share:.1%} of the cells dropped"
@@ -200,7 +203,9 @@ def _make_cell_types(supercells: AnnData, names: list[str]) -> None:
 
 
 def table_of_names(
-    supercells: AnnData, suggested: dict[str, str | None] | None = None, names: Names | None = None
+    supercells: AnnData,
+    suggested: dict[str, str | None] | None = None,
+    renamed_types: Mapping[str, str | None] | None = None,
 ) -> pd.DataFrame:
     """List every cluster with its present name, and the renamed cell types, to edit and pass again."""
     numbers = adapter.categorical(supercells, _NUMBER if _NUMBER in supercells.obs else schema.CLUSTER)
@@ -211,9 +216,6 @@ def table_of_names(
         (number, name or DROP, suggested[number], round(100 * size / sizes.sum(), 2))
         for (number, name), size in zip(now.items(), sizes, strict=True)
     ]
-    clusters = {*suggested, *suggested.values()}
-    rows += [
-        (old, new or DROP, old, np.nan) for old, new in (names.pairs if names else ()) if old not in clusters
-    ]
+    rows += [(old, new or DROP, old, np.nan) for old, new in (renamed_types or {}).items()]
     table = pd.DataFrame(rows, columns=[schema.CLUSTER, "name", "suggested", "percent"])
     return table.assign(**{CLUSTERING: fingerprint_of(supercells, schema.CLUSTER)})

@@ -65,9 +65,9 @@ def summarise(
     numbered = {key: pd.factorize(supercells.obs[key].array) for key in analysis.keys if key != GATE}
     labels = {key: codes.astype(np.int16) for key, (codes, _) in numbered.items()}
     labels |= {GATE: supercells.obsm[_MEMBERS]} if GATE in analysis.keys else {}
-    thresholds = get.marker_calls(supercells, uncorrected_layer(supercells))["threshold"]
+    thresholds = get.marker_calls(supercells, uncorrected_layer(supercells))
     digests = [xxhash.xxh3_128_hexdigest(it.tobytes()) for it in (*labels.values(), *places.values())]
-    key = key_of([files.key for files in results.values()], digests, thresholds)
+    key = key_of([files.key for files in results.values()], digests, thresholds.to_csv())
     path = next(iter(results.values())).folder / f"{key}.intensities.npz"
     if not is_zipfile(path):
         jobs = {
@@ -128,6 +128,7 @@ def _workbook(summary: pd.DataFrame) -> bytes:
     kinds = [
         next(kind for kind in (*_COUNTS, *HEADINGS.values()) if name.startswith(kind)) for name in measures
     ]
+    cells = table.to_numpy(object, na_value=None)
     as_text = {"strings_to_formulas": False, "strings_to_urls": False}
     # Its temporary files end in tracebacks on a full disk, so only a very large table uses them.
     as_text["in_memory" if table.size < 2_000_000 else "constant_memory"] = True
@@ -136,12 +137,12 @@ def _workbook(summary: pd.DataFrame) -> bytes:
         for kind in dict.fromkeys(kinds):
             columns, room = n_about + np.flatnonzero(np.array(kinds) == kind), _MOST_COLUMNS - n_about
             for part, start in enumerate(range(0, len(columns), room), 1):
-                shown = table.iloc[:, np.r_[:n_about, columns[start : start + room]]]
+                shown = np.r_[:n_about, columns[start : start + room]]
                 sheet = book.add_worksheet(kind if part == 1 else f"{kind} {part}")
-                sheet.set_column(0, shown.shape[1] - 1, 16)
+                sheet.set_column(0, len(shown) - 1, 16)
                 sheet.freeze_panes(1, 1)
-                sheet.write_row(0, 0, shown.columns, bold)
-                for row, values in enumerate(shown.astype(object).where(shown.notna(), None).to_numpy(), 1):
+                sheet.write_row(0, 0, table.columns[shown], bold)
+                for row, values in enumerate(cells[:, shown], 1):
                     sheet.write_row(row, 0, values)
     return content.getvalue()
 
@@ -166,7 +167,7 @@ def _shares(analysis: Analysis, kind: str) -> pd.DataFrame:
 
 
 def _measure(
-    preparation: Preparation, tree: str | None, thresholds: pd.Series, sample: str, job: Job
+    preparation: Preparation, tree: str | None, thresholds: pd.DataFrame, sample: str, job: Job
 ) -> pd.DataFrame:
     with layers.sharing_x():
         cells = read_prepared(job.plan, preparation)

@@ -17,7 +17,7 @@ from cytokit._study.positivity import marker_calls
 from cytokit._study.tally import Tally, deviations, medians, tally
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.positivity import NEGATIVE, POSITIVE
-from cytokit.methods.stats.spread import group_geometric_means, group_robust_deviations
+from cytokit.methods.stats.spread import group_order_statistics
 
 Statistic: TypeAlias = Literal[
     "median", "mean", "geometric_mean", "sd", "robust_sd", "cv", "percent_positive"
@@ -156,24 +156,19 @@ def _intensities(
     found = {"mean": cells.means(values, columns)}
     if others := [HEADINGS[name] for name in wanted if name != "mean"]:
         cells.warn_of_supercells(", ".join(others))
-        values = values.take(columns, axis=1)
-    if "robust_sd" in wanted:
-        found["median"], found["robust_sd"] = np.split(
-            cells.reduce(values, group_robust_deviations), 2, axis=2
-        )
+    if {"robust_sd", "geometric_mean"} & set(wanted):
+        three = np.split(cells.reduce(values.take(columns, axis=1), group_order_statistics), 3, axis=2)
+        found["median"], found["robust_sd"], found["geometric_mean"] = three
     elif "median" in wanted:
-        found["median"] = cells.reduce(values, medians)
+        found["median"] = cells.reduce(values.take(columns, axis=1), medians)
     if {"sd", "cv"} & set(wanted):
-        found["sd"] = cells.reduce(values, deviations)
+        found["sd"] = cells.reduce(values, deviations)[..., columns]
         found["cv"] = 100 * found["sd"] / np.where(found["mean"] > 0, found["mean"], np.nan)
-    if "geometric_mean" in wanted:
-        found["geometric_mean"] = group_geometric_means(values, lambda part: cells.reduce(part, group_means))
     if cuts is not None:
-        scaled = adapter.matrix(cells.adata, uncorrected_layer(cells.adata)).take(columns, axis=1)
-        above = cells.reduce(
-            (scaled > cuts.to_numpy(scaled.dtype if scaled.dtype.kind == "f" else float)).astype(np.float32),
-            group_means,
-        )
+        scaled = adapter.matrix(cells.adata, uncorrected_layer(cells.adata))
+        limits = np.zeros(scaled.shape[1], scaled.dtype if scaled.dtype.kind == "f" else float)
+        limits[columns] = cuts
+        above = cells.reduce((scaled > limits).view(np.uint8), group_means)[..., columns]
         found["percent_positive"] = np.where(cuts.isna(), np.nan, 100 * above)
     return [found[name].swapaxes(0, 1) for name in wanted]
 

@@ -35,7 +35,7 @@ class Flow(NamedTuple):
 
 def methods_paragraph(steps: Mapping[str, Step], adata: AnnData, preparation: str = "") -> str:
     """Describe what happened, in order, and to how many samples."""
-    writers = _SENTENCES | {
+    writers: dict[str, Callable[[Step], str]] = _SENTENCES | {
         "compensate": partial(_compensation, preparation),
         "quality_control": lambda _: _filters(provenance.stored(adata, "qc_filters")),
         "flowcut": partial(_flowcut, _flow(adata)),

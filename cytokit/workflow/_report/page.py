@@ -96,7 +96,7 @@ def quality_table(analysis: Analysis) -> pd.DataFrame:
     """Judge each sample beside those of its condition and batch."""
     sheet = adapter.sample_table(analysis.adata)
     batch_key = provenance.steps(analysis.adata).get("correct_batch", {}).get("batch_key")
-    peers = [key for key in (_condition(analysis, sheet), batch_key) if key in sheet]
+    peers = [key for key in (_condition(analysis, sheet), batch_key) if key and key in sheet]
     return get.sample_quality(analysis.adata, groupby=peers).reset_index()
 
 

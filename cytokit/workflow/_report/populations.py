@@ -108,7 +108,7 @@ def _populations(analysis: Analysis, key: str, events: Events, samples: pd.Index
     units = [f"% of {name}" for name in denominators]
     if asked and asked.total_key:
         values = cells.frequencies * numbers_of_cells(cells, asked.total_key)[:, None]
-        units, denominators = ["cells per sample"] * len(units), [asked.total_key] * len(units)
+        units, denominators = ["cells per sample"] * len(units), np.full(len(units), asked.total_key)
     shares, values = (cells.table(it).reindex(samples).to_numpy() for it in (100 * cells.frequencies, values))
     totals, colours = cells.counts.sum(axis=0), population_colours(adata, key)
     percents = 100 * totals / cells.totals.sum()

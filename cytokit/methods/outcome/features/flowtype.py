@@ -28,8 +28,9 @@ class FlowType(Features):
     ----------
     thresholds
         A cut, or several, for each marker by name; a value equal to a cut is below it. Or a rule:
-        ``"valley"`` (ours: the rules of ``ck.get.marker_calls``, which never cut a peak), ``"kmeans"`` (flowType's
-        default) or ``"flowdensity"`` (``"valley"`` in samples of under 20 cells, where it gives no cut).
+        ``"valley"`` (ours: the rules of ``ck.get.marker_calls``, which never cut a peak), ``"kmeans"``
+        (flowType's default) or ``"flowdensity"`` (``"valley"`` in samples of under 20 cells, where it gives
+        no cut).
     shared
         Apply the rule once, to pooled training cells. Otherwise each sample gets its own cuts, as in
         flowType, and a marker with one peak may be cut at very different places.
