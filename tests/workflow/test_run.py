@@ -56,6 +56,8 @@ def test_the_planted_effects_are_found_and_names_stay_text(study, simulated, tmp
     )
     assert identity[grown["population"]] == "Non-classical monocytes" and grown["effect"] > 0.7
     assert (identity[raised["population"]], raised["marker"]) == ("Classical monocytes", "pSTAT1")
+    types = run.abundance.query("labels == 'cell_type'").nsmallest(1, "p_value")
+    assert list(types["population"]) == ["monocyte, non-classical"]
     assert set(run.supercells.layers) >= {"raw", "compensated", "arcsinh", "corrected"}
 
     page = run.report.read_text(encoding="utf-8")

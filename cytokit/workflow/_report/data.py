@@ -173,6 +173,7 @@ def _node(report: "Report", one: Population, values: pd.DataFrame, thresholds: p
 def _featured(report: "Report") -> list[int]:
     """Choose the populations whose sizes the first screen draws: those that differ, else the largest."""
     found = [one.place for kind in report.headline_kinds for one in report.found("abundance", kind)]
+    found = [at for at in found if _differs_as_drawn(report.populations[at], report.tables["abundance"])]
     first = [
         at
         for at, one in enumerate(report.populations)
@@ -186,6 +187,11 @@ def _featured(report: "Report") -> list[int]:
         ),
     )
     return list(dict.fromkeys(found or largest))[:_FEATURED]
+
+
+def _differs_as_drawn(one: Population, abundance: pd.DataFrame) -> bool:
+    rows = one.rows_of(abundance)
+    return bool(((rows["denominator"] == one.denominator) & (rows["fdr"] < FDR)).any())
 
 
 def _volcanoes(report: "Report", kind: str) -> list[tuple[str, list]]:

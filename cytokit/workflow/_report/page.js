@@ -24,7 +24,8 @@ function centre(map, rows) {
 }
 
 function shares(data, one, title = one.name) {
-  const [test] = one.tests, subtitle = one.tests.length === 1 && test.fdr !== null ? `FDR ${number(test.fdr)}` : "";
+  const [test] = one.tests, isAlone = test && one.tests.every((it) => it.contrast === test.contrast);
+  const subtitle = isAlone && test.fdr !== null ? `FDR ${number(test.fdr)}` : "";
   return shareChart(title, one.values, one.unit, data.study, one.colour, subtitle);
 }
 
