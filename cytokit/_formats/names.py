@@ -51,7 +51,8 @@ def read_names(names: NameSource | Names, column: str = "cluster") -> Names:
         raise InputError(
             f"{table.attrs['source']} mixes the names of several clusterings. Keep those of one."
         )
-    rows = zip(table[old].map(_unquoted), table[new].map(_unquoted), strict=True)
+    clusters = table[old].str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)  # a spreadsheet's 3.0 is cluster 3
+    rows = zip(clusters.map(_unquoted), table[new].map(_unquoted), strict=True)
     return Names([(cluster, _name(name)) for cluster, name in rows if name], min(made_for, default=None))
 
 

@@ -29,6 +29,8 @@ _COUNTS = ["count", "% of parent", "% of total"]
 _MEMBERS = f"{GATE}_members"
 #: A worksheet ends here.
 _MOST_COLUMNS = 16_384
+#: A larger workbook is slow to write and to open, so of the intensities it then holds only medians.
+_MOST_VALUES = 500_000
 
 
 class Job(NamedTuple):
@@ -123,6 +125,10 @@ def write_workbook(summary: pd.DataFrame, path: Path) -> None:
 def _workbook(summary: pd.DataFrame) -> bytes:
     from xlsxwriter import Workbook
 
+    if summary.size > _MOST_VALUES:
+        others = tuple(heading for name, heading in HEADINGS.items() if name != "median")
+        is_other = summary.columns.str.startswith(others)
+        summary = summary.loc[:, ~is_other | (np.arange(len(is_other)) < summary.columns.get_loc("labels"))]
     table, n_about = wide(summary), summary.columns.get_loc("labels")
     measures = table.columns[n_about:].str.rpartition(" | ").get_level_values(2)
     kinds = [

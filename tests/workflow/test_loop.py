@@ -127,6 +127,16 @@ def test_the_summary_has_the_cells_own_medians_in_instrument_units(run, tmp_path
     assert "=mine | median CD3" in sheet and "'=mine | count" in table
 
 
+def test_a_large_workbook_keeps_counts_and_medians(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("cytokit.workflow._summary._MOST_VALUES", 10)
+    (tmp_path / "names.csv").write_text("cluster;name\n0,0;mine\n1.0;mine\n")
+    result = run(names=tmp_path / "names.csv")
+    assert list(result.names["name"][:2]) == ["mine", "mine"]
+    sheets = pd.read_excel(tmp_path / "out/summary.xlsx", None)
+    assert list(sheets) == ["count", "% of parent", "% of total", "median"]
+    assert "mine | robust sd CD3" in pd.read_csv(tmp_path / "out/summary.csv")
+
+
 def test_per_brain_microglia_are_unchanged_and_neutrophils_rise(shared, run, tmp_path):
     options = {
         "design": "~ condition",

@@ -139,10 +139,11 @@ def _thresholds(adata: AnnData, columns: np.ndarray, given: Thresholds) -> pd.Se
             raise InputError("A table of thresholds needs the columns 'call' and 'threshold', by marker.")
         given = given["threshold"].fillna(given["call"].map({NEGATIVE: np.inf, POSITIVE: -np.inf}))
     cuts = np.full(adata.n_vars, np.nan)
-    for marker, value in dict(given).items():
+    places = {name: at for at, name in enumerate(adata.var_names)}
+    for marker, value in given.items():
         if not isinstance(value, Real):
             raise InputError(f"The threshold of {marker!r} must be a number, not {value!r}.")
-        cuts[adapter.marker_columns(adata, str(marker))] = value
+        cuts[places[marker] if marker in places else adapter.marker_columns(adata, str(marker))] = value
     return pd.Series(cuts[columns], adata.var_names[columns])
 
 
@@ -193,5 +194,5 @@ def _long(cells: Tally, names: list[str], measures: list[str], values: np.ndarra
         "parent": np.tile(cells.denominators("parent"), n_samples),
         "count": cells.whole_counts.ravel(),
     }
-    rest = dict(zip(measures, values.reshape(-1, len(measures)).T, strict=True))
-    return pd.DataFrame(first | rest, cells.samples.repeat(len(names)))
+    parts = pd.DataFrame(first), pd.DataFrame(values.reshape(-1, len(measures)), columns=measures)
+    return pd.concat(parts, axis=1).set_axis(cells.samples.repeat(len(names)))
