@@ -15,6 +15,8 @@ _MOST_STRETCH = 3
 _LEAST_GAIN = np.log(2)
 #: Its populations must then spread over this many noise SDs on some marker. One alone fits anywhere.
 _LEAST_SPREAD = 1.5
+#: If this share of a sample fits as it is, its staining is the same, and the other cells are new ones.
+_AT_HOME = 0.05
 
 Line = tuple[np.ndarray, np.ndarray]
 
@@ -28,12 +30,14 @@ class Restaining(Storable):
         self.spreads = np.hypot((high - low) / 1.35, ranges.noise / 2)
         self.shares, self.noise = ranges.shares[present], ranges.noise
         self.ends = np.quantile(cells, _ENDS, axis=0)
-        self.own_fit = self._weigh(cells, self.shares)[0]
+        own = self._weigh(cells, self.shares)[0]
+        self.own_fit, self.usual_fit = own.mean(), np.quantile(own, 0.25)
 
     def line(self, cells: np.ndarray) -> Line | None:
         """Give the ``slope * value + offset`` that typical cells of a sample need, if they need one."""
-        as_it_is = self._weigh(cells, self.shares)[0]
-        if as_it_is > self.own_fit - _LEAST_GAIN:
+        fits = self._weigh(cells, self.shares)[0]
+        as_it_is = fits.mean()
+        if as_it_is > self.own_fit - _LEAST_GAIN or (fits > self.usual_fit).mean() > _AT_HOME:
             return None
         low, high = np.quantile(cells, _ENDS, axis=0)
         same = np.ones(len(low))
@@ -43,12 +47,12 @@ class Restaining(Storable):
         spread = np.sqrt(shares @ (self.centres - shares @ self.centres) ** 2) / self.noise
         return line if fit - as_it_is > _LEAST_GAIN and spread.max() > _LEAST_SPREAD else None
 
-    def _weigh(self, cells: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """Give the mean log density for a marker, each cell's chances, and its squared distances."""
+    def _weigh(self, cells: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Give each cell's log density for a marker, its chances, and its squared distances."""
         squares = ((cells[:, None] - self.centres) / self.spreads) ** 2
         logs = np.log(shares) - np.log(self.spreads).sum(axis=1)
         logs = logs - (_FREEDOM + 1) / 2 * np.log1p(squares / _FREEDOM).sum(axis=2)
-        return np.logaddexp.reduce(logs, axis=1).mean() / cells.shape[1], softmax(logs), squares
+        return np.logaddexp.reduce(logs, axis=1) / cells.shape[1], softmax(logs), squares
 
     def _climb(
         self, cells: np.ndarray, slope: np.ndarray, offset: np.ndarray
@@ -67,7 +71,7 @@ class Restaining(Storable):
             shares = 0.7 * chances.mean(axis=0) + 0.3 * self.shares
             fit, chances, squares = self._weigh(cells * slope + offset, shares)
         line = slope.astype(np.float32), offset.astype(np.float32)
-        return fit + np.log(slope).mean(), chances.mean(axis=0), line
+        return fit.mean() + np.log(slope).mean(), chances.mean(axis=0), line
 
 
 def _bounded(slopes: np.ndarray) -> np.ndarray:
