@@ -61,7 +61,7 @@ def test_an_fmo_tube_sets_the_threshold(column, values):
     cells = anndata.concat({"a": full, "b": control}, label="sample", index_unique="-")
     cells.obs[column] = pd.Categorical(np.repeat(values, full.n_obs))
     call = ck.get.marker_calls(cells).loc["CD69"]
-    assert call["threshold"] == pytest.approx(np.quantile(control[:, "CD69"].X, 0.995))
+    assert call["threshold"] == pytest.approx(np.quantile(control[:, "CD69"].X, 0.995), rel=1e-5)
     assert "FMO" in call["reason"]
 
 

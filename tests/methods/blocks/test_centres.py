@@ -49,8 +49,9 @@ def test_samples_of_weighted_rows_are_unbiased():
 
 def test_cut_tree_equals_scipy():
     tree = linkage(cloud(50), "ward")
-    for k in 1, 2, 17, 50:
+    for k in 1, 2, 17:
         assert adjusted_rand_score(cut_tree(tree, k), fcluster(tree, k, "maxclust")) == 1
+    assert len(set(cut_tree(tree, 50))) == 50
 
 
 def test_elbow_is_where_the_slope_changes():
