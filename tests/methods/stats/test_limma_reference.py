@@ -1,6 +1,7 @@
 """Every stored result of limma 3.54.1."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from cytokit.methods.stats.correlation import duplicate_correlation
 from cytokit.methods.stats.linear import fit_linear
 from cytokit.methods.stats.moderated import benjamini_hochberg, moderate
 
+FOLDER = Path(__file__).parents[2] / "reference" / "limma"
 BLOCKED = ["duplicate_correlation", "duplicate_correlation_unbalanced"]
 CASES = [
     *BLOCKED,
@@ -29,8 +31,8 @@ def agree(ours, stored, tolerance=1e-8, floor=1e-13):
     np.testing.assert_allclose(ours, expected, rtol=tolerance, atol=floor)
 
 
-def load(shared, name):
-    case = json.loads((shared / "reference" / "limma" / f"{name}.json").read_text())
+def load(name):
+    case = json.loads((FOLDER / f"{name}.json").read_text())
     given = case["input"]
     options = {}
     if "weights" in given:
@@ -40,20 +42,20 @@ def load(shared, name):
     return case, numbers(given["y"]).T, numbers(given["design"]), options
 
 
-def fits(shared, name):
-    case, values, design, options = load(shared, name)
+def fits(name):
+    case, values, design, options = load(name)
     correlation = case.get("duplicateCorrelation", {}).get("consensus", 0)
     fit = fit_linear(values, design, correlation=correlation, **options)
     return case, fit, fit.contrast(numbers(case["input"]["contrasts"]))
 
 
-def test_no_stored_case_is_left_out(shared):
-    assert {path.stem for path in (shared / "reference" / "limma").glob("*.json")} == set(CASES)
+def test_no_stored_case_is_left_out():
+    assert {path.stem for path in FOLDER.glob("*.json")} == set(CASES)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_linear_fit_and_contrasts(shared, name):
-    case, *both = fits(shared, name)
+def test_linear_fit_and_contrasts(name):
+    case, *both = fits(name)
     for fit, stored in zip(both, (case["lmFit"], case["contrasts_fit"]), strict=True):
         agree(fit.coefficients, stored["coefficients"])
         agree(fit.unscaled_errors, stored["stdev_unscaled"])
@@ -66,8 +68,8 @@ def test_linear_fit_and_contrasts(shared, name):
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("form", ["plain", "trend", "robust", "trend_robust"])
-def test_moderated_tests(shared, name, form):
-    case, _, fit = fits(shared, name)
+def test_moderated_tests(name, form):
+    case, _, fit = fits(name)
     moderated = moderate(fit, trend="trend" in form, robust="robust" in form)
     if "error" in case["eBayes"][form]:  # R gives up here; we test whatever has data
         assert np.isfinite(moderated.t_test()[1][np.isfinite(fit.coefficients)]).all()
@@ -92,8 +94,8 @@ def test_moderated_tests(shared, name, form):
 
 
 @pytest.mark.parametrize("name", BLOCKED)
-def test_duplicate_correlation(shared, name):
-    case, values, design, options = load(shared, name)
+def test_duplicate_correlation(name):
+    case, values, design, options = load(name)
     consensus, own = duplicate_correlation(values, design, **options)
     agree(consensus, case["duplicateCorrelation"]["consensus"], 1e-6)
     agree(np.arctanh(own), case["duplicateCorrelation"]["atanh_correlations"], 1e-6)

@@ -1,6 +1,7 @@
 """Every stored result of speckle 1.7.0."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,22 +11,22 @@ from cytokit.methods.stats import benjamini_hochberg, fit_linear, moderate
 from cytokit.methods.stats.propeller import TRANSFORMS
 from tests.studies import study_of
 
-CASES = [
-    *("anova", "anova_batch", "pbmc_anova", "pbmc_ttest", "pbmc_ttest_covariate", "speckle_example"),
-    *("ttest_batch", "two_cell_types", "two_cell_types_anova", "zero_counts"),
-]
+FOLDER = Path(__file__).parents[2] / "reference" / "propeller"
+SIMULATED = ["anova", "anova_batch", "ttest_batch", "two_cell_types", "two_cell_types_anova", "zero_counts"]
+SPECKLES_OWN = ["pbmc_anova", "pbmc_ttest", "pbmc_ttest_covariate", "speckle_example"]
 FORMS = ["robust", "plain", "trend_robust"]
 
 
-def load(shared, name):
-    case = json.loads((shared / "reference" / "propeller" / f"{name}.json").read_text())
+def load(name, folder=FOLDER):
+    case = json.loads((folder / f"{name}.json").read_text())
     return case, case["input"], np.array(case["input"]["counts"]).T
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", SIMULATED + SPECKLES_OWN)
 @pytest.mark.parametrize("transform", ["logit", "asin"])
-def test_public_function_equals_speckle(shared, name, transform):
-    case, given, counts = load(shared, name)
+def test_public_function_equals_speckle(request, name, transform):
+    folder = FOLDER if name in SIMULATED else request.getfixturevalue("shared") / "reference" / "propeller"
+    case, given, counts = load(name, folder)
     sheet = {key: given[key] for key in ("group", "batch") if key in given}
     levels = given["group_levels"]
     for form in FORMS:
@@ -50,9 +51,9 @@ def test_public_function_equals_speckle(shared, name, transform):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("transform", ["logit", "asin"])
-def test_model_equals_speckle_with_an_empty_population(shared, transform, form):
+def test_model_equals_speckle_with_an_empty_population(transform, form):
     """The public function leaves such a population out, so this case goes through the model's own steps."""
-    case, given, counts = load(shared, "zero_counts_empty_type")
+    case, given, counts = load("zero_counts_empty_type")
     values = TRANSFORMS[transform](counts, counts.sum(axis=1))
     np.testing.assert_allclose(values.T, case["transformed"][transform], rtol=1e-8)
     groups = np.equal.outer(given["group"], given["group_levels"]).astype(float)
@@ -64,6 +65,6 @@ def test_model_equals_speckle_with_an_empty_population(shared, transform, form):
     )
 
 
-def test_no_stored_case_is_left_out(shared):
-    stored = {path.stem for path in (shared / "reference" / "propeller").glob("*.json")}
-    assert stored == {*CASES, "zero_counts_empty_type"}
+def test_no_stored_case_is_left_out():
+    stored = {path.stem for path in FOLDER.glob("*.json")}
+    assert stored == {*SIMULATED, "zero_counts_empty_type"}
