@@ -52,6 +52,11 @@ def simulate(size):
     return Race(lambda folder: ck.datasets.simulate(folder, **options), setup=new_folder)
 
 
+@case("datasets.example")
+def example(size):
+    return Race(ck.datasets.example)
+
+
 @case("workflow.report", sizes=ALL)
 def report(size):
     supercells = ck.workflow.open_run(finished(size)).supercells

@@ -35,6 +35,14 @@ def read_marker_table(path: Table) -> pd.DataFrame:
     Returns
     -------
     Populations x markers of +1, -1 and 0.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> typed = pd.DataFrame({"population": ["T cells", "B cells"], "CD3": ["+", "-"], "CD19": ["-", "+"]})
+    >>> table = ck.io.read_marker_table(typed)  # or a file
+    >>> table.loc["B cells"].to_dict()
+    {'CD3': -1, 'CD19': 1}
     """
     table = read_table(path, what="marker table", expect=_NAME_COLUMNS)
     where = table.attrs["source"]

@@ -27,6 +27,13 @@ def read_spillover(path: Table) -> pd.DataFrame:
     Returns
     -------
     The fraction of each row's dye that each column's detector sees.
+
+    Examples
+    --------
+    >>> _ = ck.datasets.simulate("study", n_samples=2, n_cells=2000)  # writes FCS files
+    >>> matrix = ck.io.read_spillover("study/fcs/D01.fcs")
+    >>> print(matrix.loc["PE-A", "PE-Cy7-A"])
+    0.12
     """
     if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in FCS_SUFFIXES:
         return _from_fcs(Path(path).expanduser())

@@ -1,6 +1,6 @@
 """Public data sets, and a simulated cohort that needs no download."""
 
 from cytokit.datasets._public import fetch, load, table
-from cytokit.datasets._simulate import simulate
+from cytokit.datasets._simulate import example, simulate
 
-__all__ = ["fetch", "load", "simulate", "table"]
+__all__ = ["example", "fetch", "load", "simulate", "table"]

@@ -1,6 +1,7 @@
 """A simulated cohort, written as real FCS files."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from cytokit._formats.fcs.spillover import format_spillover
 from cytokit._formats.fcs.write import write_dataset
 from cytokit.datasets import _blood as blood
 from cytokit.io import read_study
+from cytokit.pp import arcsinh, compensate
 
 #: What the disease does. Everything else differs only by chance and by batch.
 EXPANDED, FOLD = "Non-classical monocytes", 3
@@ -93,6 +95,30 @@ def simulate(
         cells.obs[f"{schema.GATE_LAYER}{depth}"] = labels.take(population, allow_fill=True)
     cells.obs["artefact"] = pd.Categorical.from_codes(artefact, [*blood.ARTEFACTS, "clog"])
     return cells
+
+
+def example(*, n_samples: int = 8, n_cells: int = 1000, rng: Rng = 0) -> AnnData:
+    """Give a small simulated study of blood that is ready to analyse, for trying a function out.
+
+    It is the study of `simulate`, compensated and on the arcsinh scale, with only its single live cells.
+
+    Parameters
+    ----------
+    n_samples, n_cells, rng
+        As in `simulate`.
+
+    Returns
+    -------
+    The cells, with ``obs["condition"]`` (healthy or disease), ``obs["batch"]``, and their true population in
+    ``obs["label"]``.
+    """
+    with TemporaryDirectory() as folder:
+        cells = simulate(folder, n_samples=n_samples, n_cells=n_cells, rng=rng)
+    compensate(cells)
+    arcsinh(cells)
+    cells.obs["label"] = cells.obs.pop(f"{schema.GATE_LAYER}2")
+    del cells.obs[f"{schema.GATE_LAYER}1"]
+    return cells[cells.obs.pop("artefact").isna().to_numpy()].copy()
 
 
 def _acquire(

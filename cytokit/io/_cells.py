@@ -39,6 +39,13 @@ def read_cells(path: Table, *, markers: Sequence[str] | None = None, panel: Tabl
     Returns
     -------
     The cells in the table's order, laid out as by `read_fcs`, with the other columns in ``obs``.
+
+    Examples
+    --------
+    >>> ck.datasets.example().to_df()[["CD3", "CD4", "CD8"]].to_csv("cells.csv", index=False)
+    >>> cells = ck.io.read_cells("cells.csv")
+    >>> list(cells.var_names)
+    ['CD3', 'CD4', 'CD8']
     """
     source = open_table(path, [markers] if isinstance(markers, str) else markers)
     var, obs = describe_channels(source.channels, source.markers), source.obs
@@ -83,6 +90,15 @@ def read_populations(folder: PathLike, *, pattern: str | None = None, panel: Tab
     -------
     The cells, laid out as by `read_fcs`, with their population in ``obs["label"]``. A cell that is in
     several files is there several times.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example(n_samples=1)
+    >>> for name in ("B cells", "CD8 T cells"):  # as FlowJo exports them
+    ...     key = ck.io.write_fcs(cells[cells.obs["label"] == name], f"gated/D01_{name}.fcs", layer="raw")
+    >>> gated = ck.io.read_populations("gated", pattern="{sample}_{label}")
+    >>> sorted(set(gated.obs["label"]))
+    ['B cells', 'CD8 T cells']
     """
     paths = fcs_files(Path(folder).expanduser().absolute())
     sheet = pd.DataFrame({"file": paths, schema.SAMPLE: [path.parent.name for path in paths]})

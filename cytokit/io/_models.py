@@ -20,6 +20,13 @@ def read_model(path: PathLike) -> Any:
     Returns
     -------
     The model, as it was fitted.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.tl.annotate(cells)
+    >>> ck.get.label_model(cells, "cell_type").save("model.npz")
+    >>> model = ck.io.read_model("model.npz")  # for ck.tl.assign_labels
     """
     if not (path := Path(path).expanduser()).is_file():
         raise InputError(f"There is no file {path}.")

@@ -41,6 +41,13 @@ def read_fcs(
     Events x channels, in the file's order. ``X`` and ``layers["raw"]`` hold scale values: ``$PnE``, ``$PnG``
     and ``$TIMESTEP`` are applied, compensation is not. ``var`` has ``channel``, ``marker``, ``role`` and
     ``kind``, and ``obs["sample"]`` is the file's name. See ``ck.get.keywords`` and ``ck.get.spillover``.
+
+    Examples
+    --------
+    >>> _ = ck.datasets.simulate("study", n_samples=2, n_cells=2000)  # writes FCS files
+    >>> cells = ck.io.read_fcs("study/fcs/D01.fcs")
+    >>> cells.var.loc["CD3", "channel"]
+    'BUV395-A'
     """
     plan = plan_study(read_sheet([Path(path)])._replace(datasets=[dataset]), panel=panel)
     with use_cores(n_jobs):
@@ -87,6 +94,13 @@ def read_study(
     -------
     All events, laid out as by `read_fcs`, with ``obs["sample"]`` and the sheet's other columns. Each file
     keeps its own keywords and spillover.
+
+    Examples
+    --------
+    >>> _ = ck.datasets.simulate("study", n_samples=2, n_cells=2000)  # writes FCS files
+    >>> cells = ck.io.read_study("study/samples.csv")  # or the folder "study/fcs"
+    >>> cells.obs["condition"].unique().tolist()
+    ['healthy', 'disease']
     """
     with use_cores(n_jobs):
         if isinstance(sheet, str | os.PathLike | pd.DataFrame) and holds_cells(sheet, FILE_COLUMNS):

@@ -79,6 +79,13 @@ def write_fcs(
     The key to the labels: ``channel``, ``number`` and ``label``. It is also written beside the file, as
     ``<name>_key.csv``, and into the keyword ``CYTOKIT_KEY``. Labels that are numbers keep them, others count
     from 1, and -1 is a missing label.
+
+    Examples
+    --------
+    Write a file for each sample, with the populations as a channel to gate on in FlowJo.
+
+    >>> cells = ck.datasets.example()
+    >>> key = ck.io.write_fcs(cells, "for_flowjo/{sample}.fcs", layer="raw", obs=["label"])
     """
     path = Path(path).expanduser()
     with explained(path):

@@ -60,6 +60,13 @@ def normalize_beads(
     -------
     Sets ``X``, ``layers["normalized"]``, ``obs["bead_factor"]`` and ``obs["is_bead"]``, which marks beads
     and the cells that they stick to. No event is removed. See ``ck.get.beads`` and ``ck.pl.beads``.
+
+    Examples
+    --------
+    >>> files = sorted(ck.datasets.fetch("finck_beads").glob("fcs/*found_beads.fcs"))
+    >>> events = ck.io.read_study(files)
+    >>> ck.pp.normalize_beads(events)
+    >>> report = ck.get.beads(events)
     """
     adata = adata.copy() if copy else adata
     require_events(adata)

@@ -46,6 +46,12 @@ def compensate(
     Returns
     -------
     Sets ``X`` and ``layers["compensated"]``. Cells that were on a scale are put on it again.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.simulate("study", n_samples=2, n_cells=2000)
+    >>> ck.pp.compensate(cells)  # with the matrix in each file
+    >>> suspect_pairs = ck.get.spillover_errors(cells)
     """
     adata = adapter.writable(adata, copy)
     source, scaled = layers.input_layer(adata, schema.COMPENSATED, layer), layers.current_layer(adata)

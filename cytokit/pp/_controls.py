@@ -53,6 +53,13 @@ def estimate_spillover(
     Returns
     -------
     The fraction of each row's dye that each column's detector sees, for ``ck.pp.compensate``.
+
+    Examples
+    --------
+    >>> controls = sorted(ck.datasets.fetch("fcs").glob("files/bd_facscalibur_comp_control_*.fcs"))
+    >>> matrix = ck.pp.estimate_spillover(controls, unstained=controls[0].stem)
+    >>> matrix.shape
+    (4, 4)
     """
     source = open_controls(controls)
     if are_pooled_beads(source.cells):
@@ -96,6 +103,12 @@ def estimate_spectra(
     Returns
     -------
     Dyes x detectors, each row with a peak of 1, for `unmix`. Its ``attrs`` carry the verdicts and library.
+
+    Examples
+    --------
+    >>> folder = ck.datasets.fetch("flowspecs")
+    >>> spectra = ck.pp.estimate_spectra(folder / "controls.csv")
+    >>> similarity = ck.get.similarity(spectra)
     """
     tubes = Tubes(open_controls(controls), unstained=unstained, names=names, detectors=detectors)
     spectra = MeasuredControls(tubes).spectra(autofluorescence)
@@ -119,6 +132,12 @@ def edit_spillover(spillover: Table, source: str, target: str, value: float) -> 
     Returns
     -------
     A new matrix, for ``ck.pp.compensate``.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.simulate("study", n_samples=2, n_cells=2000)
+    >>> matrix = ck.pp.edit_spillover(ck.get.spillover(cells, "D01"), "PE-A", "PE-Cy7-A", 0.14)
+    >>> ck.pp.compensate(cells, matrix)
     """
     matrix = read_spillover(spillover).copy()
     row, column = matrix_entry(matrix, source, target)

@@ -61,6 +61,14 @@ def debarcode(
     Sets ``obs["barcode"]``, the key's name of the sample, missing where there is none, and
     ``obs["barcode_separation"]``. The key's channels are markers no longer. See ``ck.get.barcodes`` and
     ``ck.pl.barcodes``.
+
+    Examples
+    --------
+    >>> folder = ck.datasets.fetch("catalyst")
+    >>> pool = ck.io.read_fcs(folder / "sample_ff.fcs")
+    >>> ck.pp.debarcode(pool, folder / "sample_key.csv")
+    >>> pool.obs["barcode"].nunique()
+    20
     """
     adata = adapter.writable(adata, copy, key_added)
     require_events(adata)

@@ -50,6 +50,12 @@ def downsample_by_density(
     Returns
     -------
     ``obs[key_added]``, true for the chosen cells, to pass as ``mask_obs``. No cell is removed.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.pp.downsample_by_density(cells, fraction=0.2)
+    >>> chosen = cells[cells.obs["downsampled"]]
     """
     require_positive("fraction", fraction, 1)
     if n_cells is not None:

@@ -55,6 +55,13 @@ def arcsinh(
     -------
     Sets ``X``, ``layers["arcsinh"]``, ``var["arcsinh_cofactor"]`` and its grounds, ``var["arcsinh_reason"]``.
     ``ck.get.channels`` and ``ck.pl.channels`` show them, and ``ck.get.linear`` is the inverse.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.simulate("study", n_samples=2, n_cells=2000)
+    >>> ck.pp.compensate(cells)
+    >>> ck.pp.arcsinh(cells)  # each channel's cofactor is estimated
+    >>> ck.pp.arcsinh(cells, cofactor={"CD3": 300})  # or give your own for some
     """
     step = _Step(adata, Arcsinh, markers, layer, n_jobs, copy)
     given, estimate = None, _is_estimate(cofactor, "cofactor")
@@ -106,6 +113,12 @@ def logicle(
     -------
     Sets ``X``, ``layers["logicle"]``, and ``logicle_t``, ``logicle_w``, ``logicle_m`` and ``logicle_a`` in
     ``var``. ``ck.get.linear`` is the inverse.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.simulate("study", n_samples=2, n_cells=2000)
+    >>> ck.pp.compensate(cells)
+    >>> ck.pp.logicle(cells, w="estimate")
     """
     step = _Step(adata, Logicle, markers, layer, n_jobs, copy)
     estimated = _is_estimate(w, "w")
@@ -148,6 +161,12 @@ def biexponential(
     -------
     Sets ``X``, ``layers["biexponential"]``, and ``biexponential_width`` and so on in ``var``.
     ``ck.get.linear`` is the inverse.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.simulate("study", n_samples=2, n_cells=2000)
+    >>> ck.pp.compensate(cells)
+    >>> ck.pp.biexponential(cells, width=-100)
     """
     step = _Step(adata, Biexponential, markers, layer, n_jobs, copy)
     given = {"width": width, "negative": negative, "positive": positive, "max_value": max_value}

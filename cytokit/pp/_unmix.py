@@ -46,6 +46,13 @@ def unmix(
     -------
     A new AnnData, as if an unmixed file had been read: scatter, time and any other channels that the
     spectra do not cover, then a channel for each dye, in ``X`` and ``layers["raw"]``.
+
+    Examples
+    --------
+    >>> folder = ck.datasets.fetch("flowspecs")
+    >>> raw = ck.io.read_fcs(folder / "fcs/fullPanel.fcs")
+    >>> cells = ck.pp.unmix(raw, ck.pp.estimate_spectra(folder / "controls.csv"), name_by="marker")
+    >>> ck.pp.arcsinh(cells)
     """
     if not isinstance(spectra, Unmixing):
         spectra = fit_unmixing(adata, spectra, method=method, unstained=unstained, layer=layer)
@@ -95,6 +102,14 @@ def fit_unmixing(
     Returns
     -------
     A model for `unmix`, with ``spectra``, ``method``, the controls' ``verdicts`` and ``save(path)``.
+
+    Examples
+    --------
+    >>> folder = ck.datasets.fetch("flowspecs")
+    >>> raw = ck.io.read_fcs(folder / "fcs/fullPanel.fcs")
+    >>> model = ck.pp.fit_unmixing(raw, ck.pp.estimate_spectra(folder / "controls.csv"))
+    >>> model.save("unmixing.npz")
+    >>> cells = ck.pp.unmix(raw, model)
     """
     if unstained is not None and not isinstance(unstained, AnnData):
         unstained = plan_study(unstained, match_by="channel").probe()

@@ -124,6 +124,13 @@ def evaluate_batch_correction(
     -------
     The tables ``emd``, ``markers``, ``scores``, ``mds`` and ``densities``; the list of markers that got
     ``worse``; and a ``summary()`` in words.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.pp.correct_batch(cells, "batch")
+    >>> evidence = ck.tl.evaluate_batch_correction(cells, "batch", groupby="label")
+    >>> verdict = evidence.summary()
     """
     if corrected_layer == schema.CORRECTED:
         step = provenance.steps(adata).get("correct_batch", {})

@@ -60,6 +60,13 @@ def cluster(
     -------
     ``obs[key_added]``, numbered by size from ``"0"`` and missing for noise. A method that merges fine
     clusters also writes ``obs[key_added + "_fine"]``. ``ck.get.clustering`` gives the fitted method.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.tl.cluster(cells)  # chooses the number of clusters
+    >>> ck.tl.cluster(cells, method="flowsom", n_clusters=8, key_added="flowsom")
+    >>> medians = ck.get.medians(cells, "cluster")
     """
     adata = adapter.writable(adata, copy, key_added)
     cells = select_scaled(adata, layer=layer, markers=markers, mask_obs=mask_obs)
@@ -113,6 +120,12 @@ def recut(
     Returns
     -------
     The slots that `cluster` writes.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.tl.cluster(cells)
+    >>> ck.tl.recut(cells, 4, key_added="coarse")
     """
     adata = adapter.writable(adata, copy, key_added)
     key_added = key_added or key
@@ -155,6 +168,13 @@ def assign_clusters(
     Returns
     -------
     The slots that `cluster` writes, with every cluster of the fit as a category.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> first, later = (cells[cells.obs["sample"] == name].copy() for name in ("D01", "D02"))
+    >>> ck.tl.cluster(first)
+    >>> ck.tl.assign_clusters(later, ck.get.clustering(first))
     """
     if not isinstance(clustering, Clusterer):
         raise InputError("clustering takes a fitted method, from ck.get.clustering or ck.io.read_model.")

@@ -124,6 +124,14 @@ def differential_abundance(
     Where there is no p-value, ``note``
     says why. It also says if samples share a subject that the design did not name.
     The parameters are recorded in ``uns["cytokit"]``.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> question = {"design": "~ batch + condition", "contrast": ("condition", "disease", "healthy")}
+    >>> table = ck.tl.differential_abundance(cells, "label", **question)
+    >>> table.query("fdr < 0.05")["population"].tolist()
+    ['Non-classical monocytes']
     """
     cells = tally(adata, groupby, mask_obs, parent)
     checked = plan_test(cells, design, contrast, block, batch)
@@ -244,6 +252,14 @@ def differential_state(
     -------
     A row per ``population``, ``marker`` and ``contrast``, with the columns of :func:`differential_abundance`.
     The ``effect`` is the first level minus the second, on the scale of ``X`` or the layer.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> question = {"design": "~ batch + condition", "contrast": ("condition", "disease", "healthy")}
+    >>> table = ck.tl.differential_state(cells, "label", **question)
+    >>> table.loc[table["p_value"].idxmin(), ["population", "marker"]].tolist()
+    ['Classical monocytes', 'pSTAT1']
     """
     if fdr_family not in FDR_FAMILIES:
         raise missing("fdr_family", fdr_family, FDR_FAMILIES)

@@ -48,6 +48,12 @@ def umap(
     Returns
     -------
     ``obsm[key_added]``, which is NaN for cells outside ``mask_obs``.
+
+    Examples
+    --------
+    >>> supercells = ck.tl.supercells(ck.datasets.example())
+    >>> ck.tl.umap(supercells)
+    >>> plot = ck.pl.embedding(supercells, color="label")
     """
     require_count("n_neighbors", n_neighbors, 1000)
     if n_neighbors < 2 or not 0 <= min_dist <= 1:
@@ -98,6 +104,12 @@ def tsne(
     Returns
     -------
     ``obsm[key_added]``, which is NaN for cells outside ``mask_obs``.
+
+    Examples
+    --------
+    >>> supercells = ck.tl.supercells(ck.datasets.example())
+    >>> ck.tl.tsne(supercells)
+    >>> plot = ck.pl.embedding(supercells, color="label", basis="tsne")
     """
     if not perplexity > 0:
         raise InputError(f"perplexity must be above 0, not {perplexity!r}.")

@@ -39,6 +39,13 @@ def expand(
     Returns
     -------
     Writes ``cells.obs[key]`` or ``cells.obsm[key]``, missing for cells whose supercell is not there.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> supercells = ck.tl.supercells(cells)
+    >>> ck.tl.annotate(supercells)
+    >>> ck.tl.expand(supercells, cells, "cell_type")
     """
     keys = [key] if isinstance(key, str) else list(key)
     if key_added is not None and len(keys) > 1:

@@ -71,8 +71,10 @@ def find_gates(
 
     Examples
     --------
-    >>> strategy = ck.tl.find_gates(cells, "cell_type", "pDC", max_gates=3)  # doctest: +SKIP
-    >>> strategy.scores  # doctest: +SKIP
+    >>> cells = ck.datasets.example()
+    >>> strategy = ck.tl.find_gates(cells, "label", "Regulatory T cells", max_gates=2)
+    >>> purity = strategy.scores["purity"]
+    >>> ck.tl.gate(cells, strategy)
     """
     if not isinstance(max_gates, Integral) or not 1 <= max_gates <= _MOST_GATES:
         raise InputError(f"max_gates= takes a whole number from 1 to {_MOST_GATES}, not {max_gates!r}.")

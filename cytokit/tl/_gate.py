@@ -65,6 +65,17 @@ def gate(
     Sets ``obs["gate_layer1"]``, ``obs["gate_layer2"]`` and so on, coarse to fine and missing where a cell is
     in none of a layer's populations; ``obsm["gate_members"]``, a bit for each population; and the tree in
     ``uns``, which ``ck.get.gates`` gives back.
+
+    Examples
+    --------
+    Gates usually come from ``ck.io.read_gates``. These are written out, on the scale of ``X``.
+
+    >>> cells = ck.datasets.example()
+    >>> tree = ck.methods.gates.GateTree()
+    >>> _ = tree.add("T", ck.methods.gates.Rectangle({"CD3": (2, None)}))
+    >>> _ = tree.add_quadrants("CD4", "CD8", at=(2, 2), parent="T")
+    >>> ck.tl.gate(cells, tree)
+    >>> counts = ck.get.gate_counts(cells)
     """
     if not isinstance(gates, GateTree) or not gates:
         raise InputError("gates= takes a GateTree with at least one gate, as from ck.io.read_gates(path).")

@@ -51,6 +51,13 @@ def name_clusters(
     -------
     ``obs[key_added]``, with its categories in the order in which they were named. If that replaces the
     clusters, their numbers stay in ``obs[groupby + "_number"]``.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.tl.cluster(cells, n_clusters=6)
+    >>> ck.tl.name_clusters(cells)  # the proposed names
+    >>> ck.tl.name_clusters(cells, {"T cells": ["0", "1"], "drop": ["5"]})  # or your own
     """
     adata = adapter.writable(adata, copy, key_added)
     clusters = adapter.categorical(adata, groupby, "Run ck.tl.cluster first, or name another column.")
@@ -118,6 +125,11 @@ def subcluster(
     Returns
     -------
     ``obs[key_added]``: the old labels, with ``"T.0"``, ``"T.1"``, ... in place of ``"T"``.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.tl.subcluster(cells, "CD4 T cells", groupby="label", n_clusters=2)
     """
     adata = adapter.writable(adata, copy, key_added)
     labels = adapter.categorical(adata, groupby)

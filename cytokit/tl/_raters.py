@@ -37,6 +37,15 @@ def compare_raters(adata: AnnData, raters: Raters, *, mask_obs: Mask = None) -> 
     -------
     The tables ``pairs`` and ``populations``, with ``matrix()`` and ``linkage()`` of the raters.
     ``ck.pl.rater_agreement`` draws it.
+
+    Examples
+    --------
+    Here the two "raters" are the true populations and the atlas.
+
+    >>> cells = ck.datasets.example()
+    >>> ck.tl.annotate(cells)
+    >>> agreement = ck.tl.compare_raters(cells, ["label", "cell_type"])
+    >>> pairs = agreement.pairs
     """
     rows = adapter.mask_rows(adata, mask_obs)
     if not len(weights := adapter.weights(adata)[rows]):
@@ -79,6 +88,18 @@ def consensus(
     -------
     Sets ``obs["consensus"]``, missing where no population won, and ``obs["consensus_score"]``, the share of
     the commonest vote. With several layers, ``obs["consensus_layer1"]``, ``["consensus_layer1_score"]``, ...
+
+    Examples
+    --------
+    Three raters put the edge of one gate in different places.
+
+    >>> cells = ck.datasets.example()
+    >>> raters = {"ann": 1.5, "bo": 2.0, "cy": 3.5}
+    >>> for rater, edge in raters.items():
+    ...     tree = ck.methods.gates.GateTree()
+    ...     _ = tree.add("T", ck.methods.gates.Rectangle({"CD3": (edge, None)}))
+    ...     ck.tl.gate(cells, tree, key_added=rater)
+    >>> ck.tl.consensus(cells, list(raters))
     """
     if not 0 <= min_share <= 1:
         raise InputError(f"min_share= takes a share from 0 to 1, not {min_share}.")

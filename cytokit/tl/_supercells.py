@@ -77,6 +77,13 @@ def supercells(
     mean of measurements. ``obsm["supercell_makeup"]`` keeps the exact counts of labels and gates that
     supercells mix, and all tables and tests use it. The cells get
     ``obs["supercell"]`` and ``obsm["supercell_tree"]``.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> supercells = ck.tl.supercells(cells)
+    >>> round(cells.n_obs / supercells.n_obs)
+    20
     """
     if not gamma >= 1:
         raise InputError(f"gamma is the number of cells in a supercell, so at least 1, not {gamma}.")

@@ -59,6 +59,15 @@ def total_cells(
     Returns
     -------
     Sets ``obs["total_cells"]``, with one value a sample: cells per microlitre, or per tube.
+
+    Examples
+    --------
+    The instrument measured 50 microlitres of a tenfold dilution.
+
+    >>> cells = ck.datasets.example()
+    >>> ck.tl.total_cells(cells, volume=50, dilution=10)
+    >>> question = {"design": "~ condition", "contrast": ("condition", "disease", "healthy")}
+    >>> table = ck.tl.differential_abundance(cells, "label", total_key="total_cells", **question)
     """
     if (beads is None) != (beads_added is None):
         raise InputError("Counting beads need both beads= and beads_added=. For the volume, give neither.")

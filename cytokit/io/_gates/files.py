@@ -35,6 +35,17 @@ def read_gates(path: PathLike, *, group: str | None = None, skip: str | Sequence
     Returns
     -------
     The tree for ``ck.tl.gate``, with each sample's own gates, matrix and scales.
+
+    Examples
+    --------
+    Any of the formats is read alike. This example first writes a FlowJo workspace to read.
+
+    >>> cells = ck.datasets.example()
+    >>> tree = ck.methods.gates.GateTree()
+    >>> _ = tree.add("T", ck.methods.gates.Rectangle({"CD3": (2, None)}))
+    >>> ck.io.write_gates(tree, "study.wsp", cells)
+    >>> ck.tl.gate(cells, ck.io.read_gates("study.wsp"))
+    >>> counts = ck.get.gate_counts(cells)
     """
     from cytokit.io._gates import cytobank, diva, flowjo, flowjo9, gatingml
     from cytokit.io._gates.elements import Assembly, parse
@@ -99,7 +110,11 @@ def write_gates(
 
     Examples
     --------
-    >>> ck.io.write_gates(tree, "data/study.wsp", cells)  # doctest: +SKIP
+    >>> cells = ck.datasets.example()
+    >>> tree = ck.methods.gates.GateTree()
+    >>> _ = tree.add("T", ck.methods.gates.Rectangle({"CD3": (2, None)}))
+    >>> ck.io.write_gates(tree, "gates.json")
+    >>> ck.io.write_gates(tree, "study.wsp", cells)  # for FlowJo
     """
     from cytokit._study.axes import AxisReader
     from cytokit.io._gates.export import to_gatingml

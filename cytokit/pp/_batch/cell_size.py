@@ -64,6 +64,11 @@ def correct_cell_size(
     -------
     ``X`` and ``layers["size_corrected"]``, which `correct_batch` then reads. The slopes are in
     ``uns["cytokit"]["size_slopes"]``, a row for each sample and marker.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.pp.correct_cell_size(cells, mask_obs=cells.obs["label"] == "CD4 T cells")
     """
     if not radius > 0:
         raise InputError(f"radius must be above 0, not {radius}.")

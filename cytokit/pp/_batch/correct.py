@@ -74,6 +74,11 @@ def correct_batch(
     Returns
     -------
     ``X`` and ``layers["corrected"]``. The uncorrected values stay in their layer.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.pp.correct_batch(cells, "batch")
     """
     adata = adapter.writable(adata, copy)
     keys = {"condition": condition_key, "control": control_key, "cluster": cluster_key}
@@ -132,6 +137,15 @@ def fit_batch_correction(
     Returns
     -------
     The fitted method. Pass it to `correct_batch` as ``method=``; ``save`` writes it for ``ck.io.read_model``.
+
+    Examples
+    --------
+    Learn the correction on the first samples, and apply it to later ones of the same batches.
+
+    >>> cells = ck.datasets.example()
+    >>> first = cells[cells.obs["sample"].isin(["D01", "D02", "D05", "D06"])].copy()
+    >>> correction = ck.pp.fit_batch_correction(first, "batch")
+    >>> ck.pp.correct_batch(cells, "batch", method=correction)
     """
     keys = {"condition": condition_key, "control": control_key, "cluster": cluster_key}
     estimator = _estimator(method, resolve_seed(rng))

@@ -77,6 +77,14 @@ def quality_control(
     a mask of what it found, such as ``obs["qc_doublet"]``. Nothing is removed. ``ck.get.event_filters``
     has the counts, ``ck.get.cleaning_gates`` the cuts, and ``ck.get.sample_quality`` the verdict on each
     sample.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.simulate("study", n_samples=2, n_cells=2000)
+    >>> ck.pp.compensate(cells)
+    >>> ck.pp.arcsinh(cells)
+    >>> ck.pp.quality_control(cells)
+    >>> clean = cells[cells.obs["qc_pass"]].copy()
     """
     adata = adapter.writable(adata, copy)
     events, forced, cutoffs = Events(adata), _as_list(force), dict(cutoffs or {})
@@ -153,6 +161,19 @@ def store_quality(adata: AnnData, summaries: Iterable[Summary]) -> None:
     Returns
     -------
     Sets the tables in ``uns["cytokit"]`` that ``ck.get.sample_quality`` and its relatives read.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.simulate("study", n_samples=2, n_cells=2000)
+    >>> summaries = []
+    >>> for name in ("D01", "D02"):
+    ...     one = ck.io.read_fcs(f"study/fcs/{name}.fcs")
+    ...     ck.pp.compensate(one)
+    ...     ck.pp.arcsinh(one, cofactor=150)
+    ...     ck.pp.quality_control(one)
+    ...     summaries.append(ck.get.quality_summary(one))
+    >>> ck.pp.store_quality(cells, summaries)
+    >>> verdicts = ck.get.sample_quality(cells)
     """
     summaries = list(summaries)
     if not summaries:

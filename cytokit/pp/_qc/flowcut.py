@@ -121,6 +121,17 @@ def flowcut(
     -------
     Sets ``obs["flowcut_pass"]``, and ``obs["flowcut_reason"]`` for the events that do not pass.
     ``ck.get.flowcut`` gives the report, with a row per sample, and ``ck.pl.flowcut`` draws it.
+
+    Examples
+    --------
+    The third simulated file has a clog.
+
+    >>> cells = ck.datasets.simulate("study", n_samples=3, n_cells=20_000)
+    >>> ck.pp.compensate(cells)
+    >>> ck.pp.arcsinh(cells)
+    >>> ck.pp.flowcut(cells)
+    >>> ck.get.flowcut(cells)["percent_removed"].idxmax()
+    'D03'
     """
     options = method.Options(
         segment=segment,

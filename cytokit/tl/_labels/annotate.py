@@ -69,6 +69,13 @@ def annotate(
     The slots that `autogate` writes, under ``"cell_type"`` by default. The atlas gives the finest type
     there, and adds ``obs["lineage"]``, ``obs["lineage_score"]`` and ``obs["cell_type_doublet"]``, which
     marks unknown cells that fit two lineages. With another key, the lineage is in ``key + "_lineage"``.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> ck.tl.annotate(cells)
+    >>> cells.obs["lineage"].value_counts().index[:2].tolist()
+    ['CD4 T', 'CD8 T']
     """
     if marker_table is None:
         if method not in (None, "atlas"):

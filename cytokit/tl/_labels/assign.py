@@ -52,6 +52,13 @@ def assign_labels(
     Returns
     -------
     The slots that `autogate` writes.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> first, later = (cells[cells.obs["sample"] == name].copy() for name in ("D01", "D02"))
+    >>> ck.tl.annotate(first)
+    >>> ck.tl.assign_labels(later, ck.get.label_model(first, "cell_type"))
     """
     if not isinstance(model, LabelModel):
         raise InputError("model takes what ck.get.label_model or ck.io.read_model gives for a labelling.")

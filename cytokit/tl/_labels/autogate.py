@@ -78,6 +78,15 @@ def autogate(
     ``obs[key]``, missing where a cell is unknown, and its confidence from 0 to 1 in ``obs[key + "_score"]``.
     A column of that name from elsewhere is kept as ``obs[key + "_previous"]``. ``ck.get.label_model`` gives
     the fitted model and ``ck.get.marker_matches`` the markers that were used and dropped.
+
+    Examples
+    --------
+    Learn from one gated sample, and name the cells of all.
+
+    >>> cells = ck.datasets.example()
+    >>> gated = cells[cells.obs["sample"] == "D01"]
+    >>> ck.tl.autogate(cells, gated, "label", key_added="learnt")
+    >>> agreement = ck.get.confusion(cells, "label", "learnt")
     """
     if ungated not in ("ignore", "learn"):
         raise missing("choice of ungated=", ungated, ["ignore", "learn"])

@@ -76,6 +76,17 @@ def template_gate(
     -------
     The slots that `gate` writes. ``ck.get.gates`` gives the tree with each sample's gates, and
     ``ck.get.gate_placements`` each threshold with the rule that placed it.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> cells = ck.datasets.example()
+    >>> template = pd.DataFrame(
+    ...     [("T", "+", "root", "CD3", "mindensity"), ("CD8 T", "+", "T", "CD8", "mindensity")],
+    ...     columns=["alias", "pop", "parent", "dims", "gating_method"],
+    ... )
+    >>> ck.tl.template_gate(cells, template)
+    >>> thresholds = ck.get.gate_placements(cells)
     """
     steps = template_steps(template)
     axes = {}
@@ -129,6 +140,14 @@ def transfer_gates(
     Returns
     -------
     The slots that `template_gate` writes.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> tree = ck.methods.gates.GateTree()
+    >>> _ = tree.add("T", ck.methods.gates.Rectangle({"CD3": (2, None)}))
+    >>> ck.tl.transfer_gates(cells, tree, gated="D01")
+    >>> thresholds = ck.get.gate_placements(cells)
     """
     if not isinstance(gates, GateTree) or not gates:
         raise InputError("gates= takes a GateTree with at least one gate, as from ck.io.read_gates(path).")

@@ -65,6 +65,12 @@ def transfer_labels(
     Returns
     -------
     The slots that `autogate` writes.
+
+    Examples
+    --------
+    >>> marrow, reference = ck.datasets.load("levine32"), ck.datasets.load("triana_abseq")
+    >>> supercells = ck.tl.supercells(marrow)
+    >>> ck.tl.transfer_labels(supercells, reference, "label", key_added="transferred")
     """
     labels, seed = reference_labels(reference, label_key), resolve_seed(rng)
     estimator = own_estimator(METHODS, method, seed)

@@ -115,6 +115,13 @@ def evaluate_outcome(
     test on the training subjects; and ``p_permutation``, also adjusted by the best pipeline of each shuffle.
     In cross-validation ``p_value`` is approximate: it allows for the overlap of the folds' training sets, and
     is 1 for a score that points the wrong way. The permutation test is exact.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example(n_samples=20)
+    >>> result = ck.tl.evaluate_outcome(cells, label_key="condition", groupby="label")
+    >>> bool(result.summary["auc"].iloc[0] > 0.9)
+    True
     """
     require_count("n_permutations", n_permutations or 1)
     seed = resolve_seed(rng)

@@ -133,6 +133,13 @@ def sample_features(
     Samples (or subjects) x features. ``obs`` has the sheet's columns and ``n_cells``; ``var`` has each
     feature's ``population``, ``statistic`` and ``tube``, and flowType's ``code``. If all features are
     frequencies of single samples, ``layers["counts"]`` has their cell counts.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> features = ck.tl.sample_features(cells, groupby="label")
+    >>> features.shape  # samples x populations
+    (8, 9)
     """
     options = StudyOptions(subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare)
     with use_cores(n_jobs):

@@ -248,6 +248,14 @@ def fit_outcome(
     -------
     The model: ``predict(new_cells)`` gives a Series by subject, ``populations`` names what is behind the
     score, ``mask(cells)`` finds those cells, ``evaluate(new_cells)`` tests it, and ``save(path)`` stores it.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example(n_samples=20)
+    >>> model = ck.tl.fit_outcome(cells, label_key="condition", groupby="label")
+    >>> model.populations["population"].iloc[0]
+    'Non-classical monocytes'
+    >>> scores = model.predict(ck.datasets.example(rng=1))
     """
     parts = {"features": features, "selection": selection, "model": model}
     pipeline = resolve_pipeline(method, resolve_seed(rng), groupby, **parts)

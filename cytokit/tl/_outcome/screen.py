@@ -64,6 +64,12 @@ def screen_features(
     A row per feature, best first: its ``population``, ``statistic`` and ``tube``; the ``coefficient`` and
     its ``standard_error``; the ``hazard_ratio`` per standard deviation; ``p_value`` and ``fdr`` of the
     likelihood-ratio test, and -log10 p as ``score``; and ``p_score_test``.
+
+    Examples
+    --------
+    >>> counts = ck.datasets.load("flowcap4_survival")
+    >>> counts = counts[counts.obs["time_days"] > 0].copy()
+    >>> best = ck.tl.screen_features(counts, "time_days", "event", subject_key="patient", n_features=5)
     """
     pipeline = resolve_pipeline(None, resolve_seed(rng), groupby, features=features, tubes=TUBE_VIEWS)
     options = StudyOptions(subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare)
@@ -117,6 +123,12 @@ def rchyoptimyx(
     -------
     A row per step, for ``ck.pl.phenotype_hierarchy``: ``parent``, ``population``, the marker ``added``,
     ``n_markers``, the ``score`` and its ``change``.
+
+    Examples
+    --------
+    >>> scores = {"CD4+": 1.0, "CD27-": 2.5, "CD4+ CD27-": 4.0}
+    >>> ck.tl.rchyoptimyx(scores)["population"].tolist()
+    ['CD27-', 'CD4+ CD27-']
     """
     if isinstance(scores, pd.DataFrame):
         if not {"population", "score"} <= set(scores) or scores.empty:

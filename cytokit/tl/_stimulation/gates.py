@@ -69,6 +69,15 @@ def gates_from_controls(
     -------
     The gates that were applied, if any, with a population such as ``IFNg+`` for each marker. Pass it to
     ``ck.tl.gate``, or look it over in ``ck.pl.draw_gates``.
+
+    Examples
+    --------
+    Here the healthy donors stand in for unstimulated tubes.
+
+    >>> cells = ck.datasets.example()
+    >>> tree = ck.tl.gates_from_controls(cells, ["pSTAT1"], control=("condition", "healthy"))
+    >>> ck.tl.gate(cells, tree)
+    >>> positive = ck.get.gate_mask(cells, "pSTAT1+")
     """
     if quantile is not None and not 0.5 <= quantile < 1:
         raise InputError(f"quantile= takes a share from 0.5 to below 1, such as 0.999, not {quantile}.")
@@ -132,6 +141,15 @@ def boolean_gates(gates: GateTree, populations: Sequence[Name], *, parent: Name 
     Returns
     -------
     The tree with a population such as ``IFNg+ IL2- TNF+`` for each combination, for ``ck.tl.gate``.
+
+    Examples
+    --------
+    >>> cells = ck.datasets.example()
+    >>> tree = ck.methods.gates.GateTree()
+    >>> for marker in ("CD25", "CD69"):
+    ...     _ = tree.add(f"{marker}+", ck.methods.gates.Rectangle({marker: (1.5, None)}))
+    >>> ck.tl.gate(cells, ck.tl.boolean_gates(tree, ["CD25+", "CD69+"]))
+    >>> only_cd25 = ck.get.gate_mask(cells, "CD25+ CD69-")
     """
     if not isinstance(gates, GateTree):
         raise InputError("gates= takes a GateTree, such as ck.get.gates(adata).")

@@ -58,6 +58,12 @@ def responses(
     A row for each subject, stimulus and ``population``, with the columns that describe those: ``percent``,
     ``background`` and their difference ``net_percent``, which may be negative, with its 95% interval
     ``ci_low`` to ``ci_high`` (Newcombe 1998); ``p_value``, ``fdr``, ``responder``, the counts and a ``note``.
+
+    Examples
+    --------
+    >>> counts = ck.datasets.fetch("compass_tb_counts") / "counts.csv"
+    >>> table = ck.tl.responses(counts, control=("stimulation", "Unstimulated"))
+    >>> responders = table.query("responder and population == 'IFNg+'")["subject"]
     """
     require_positive("fdr", fdr, 1)
     require_positive("min_fold", min_fold)
