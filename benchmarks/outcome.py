@@ -21,7 +21,7 @@ from benchmarks._tools import data_folder, show
 from cytokit._core.parallel import use_cores
 from cytokit.methods import outcome as methods
 from cytokit.methods.outcome.cox import p_values
-from tests.cohorts import KEYS, PHENOTYPE, side, simulate_cohort, true_concordance
+from tests.cohorts import KEYS, PHENOTYPE, clinical_cohort, side, simulate_cohort, true_concordance
 
 
 def screen():
@@ -125,6 +125,33 @@ def real():
     show("FlowCAP-IV: selection and models on 100 given clusters, 5 folds", summary.reset_index())
 
 
+def glioblastoma():
+    """Real cells of 28 patients. Nothing in the default was chosen on them."""
+    cells = ck.datasets.load("rapid_gbm")
+    ck.pp.arcsinh(cells)
+    rows = [ck.tl.evaluate_outcome(cells, **KEYS, rng=seed).summary.assign(seed=seed) for seed in range(10)]
+    table = pd.concat(rows)[["seed", "concordance", "auc", "p_value"]]
+    show("rapid_gbm: overall survival in 5 folds", table)
+    show("Over the seeds", table.drop(columns="seed").agg(["mean", "min", "max"]).reset_index())
+    show("The leading populations", ck.tl.fit_outcome(cells, **KEYS).populations.head(3))
+
+
+def covariates():
+    """Age and sex set the hazard, one population only follows age, and another may add to them."""
+    rows = []
+    for effect, n_cohorts in (0, 200), (0.6, 50):
+        for seed in range(100, 100 + n_cohorts):
+            table = clinical_cohort(100, effect, seed)
+            plain, both = (
+                ck.tl.evaluate_outcome(table, **KEYS, covariates=names).summary
+                for names in (None, ["age", "sex"])
+            )
+            row = {"effect": effect, "C, cells": plain["concordance"].item()}
+            row["C, both"], row["C, covariates"] = both["concordance"]
+            rows.append(row | {"p_added < 0.05": both["p_added"].iloc[0] < 0.05})
+    show("100 subjects in 5 folds", pd.DataFrame(rows).groupby("effect").mean().reset_index())
+
+
 def forest():
     if not find_spec("sksurv"):
         print("\nInstall scikit-survival to compare survival forests.")
@@ -156,6 +183,8 @@ def forest():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (screen, simulated, shuffled, real, forest)}
+    parts = {
+        part.__name__: part for part in (screen, simulated, shuffled, real, glioblastoma, covariates, forest)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

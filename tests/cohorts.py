@@ -53,6 +53,20 @@ def simulate_cohort(
     return AnnData(np.concatenate(blocks), obs, pd.DataFrame(index=MARKERS[:n_markers]))
 
 
+def clinical_cohort(n=200, effect=0.6, seed=0):
+    """A table in which ``age``, ``sex`` and the feature ``causal`` set the hazard; ``ageing`` follows age."""
+    rng = np.random.default_rng(seed)
+    age, male, values = rng.normal(size=n), rng.random(n) < 0.5, rng.normal(size=(n, 12))
+    values[:, 0] = age + 0.4 * values[:, 0]
+    risk = 1.2 * age + 0.7 * male + effect * values[:, 1]
+    time, end = rng.exponential(np.exp(-risk)), rng.exponential(3, n)
+    obs = {"time": np.ceil(20 * np.minimum(time, end)), "event": time < end, "risk": risk}
+    obs |= {"age": 60 + 10 * age, "sex": np.where(male, "M", "F"), "stage": rng.integers(1, 4, n)}
+    names = ["ageing", "causal", *(f"noise{at}" for at in range(10))]
+    index = [f"P{seed}_{at}" for at in range(n)]
+    return AnnData(values.astype(np.float32), pd.DataFrame(obs, index), pd.DataFrame(index=names))
+
+
 def side(cells, split):
     return cells[cells.obs["split"] == split].copy()
 

@@ -9,9 +9,9 @@ from cytokit.methods.outcome.survival import Outcome
 
 #: Values in a block of features. A few such arrays fit in a processor's own cache.
 _BLOCK = 65_536
-_MAX_STEPS = 30
+MAX_STEPS = 30
 #: Newton's method stops when it expects to gain less than this in twice the log-likelihood.
-_CONVERGED = 1e-8
+CONVERGED = 1e-8
 #: The largest log hazard ratio. Features that separate the outcomes would otherwise run off to overflow.
 _MAX_EXPONENT = 200
 
@@ -69,7 +69,7 @@ def fit_each(
     width = max(16, _BLOCK // len(order))
     for start in range(0, values.shape[1], width):
         block, _, spread = standardise(values[order, start : start + width])
-        fit = _newton(block, frozen(ties, np.int64), base, penalty, 1 if score_only else _MAX_STEPS)
+        fit = _newton(block, frozen(ties, np.int64), base, penalty, 1 if score_only else MAX_STEPS)
         fit[0] /= spread
         fit[1] *= spread**2
         fits[:, start : start + width] = fit
@@ -93,28 +93,30 @@ def standardise(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return scores, centre, spread
 
 
-def fit_cox(values: np.ndarray, outcome: Outcome, penalty: float = 0) -> CoxFit:
+def fit_cox(
+    values: np.ndarray, outcome: Outcome, penalty: float | np.ndarray = 0, offset: np.ndarray | None = None
+) -> CoxFit:
     """Maximise the partial likelihood less ``penalty / 2`` times the squared coefficients."""
-    values = values - values.mean(axis=0)
+    values, base = values - values.mean(axis=0), 0 if offset is None else offset
 
     def evaluate(coefficients: np.ndarray) -> tuple[np.ndarray, CoxFit]:
-        likelihood, expected, means = partial_likelihood(values @ coefficients, outcome, values)
+        likelihood, expected, means = partial_likelihood(base + values @ coefficients, outcome, values)
         gradient = (outcome.event - expected) @ values - penalty * coefficients
         information = (values.T * expected) @ values - means.T @ means + penalty * np.eye(len(coefficients))
-        return gradient, CoxFit(coefficients, information, likelihood - penalty / 2 * (coefficients**2).sum())
+        return gradient, CoxFit(coefficients, information, likelihood - (penalty * coefficients**2).sum() / 2)
 
     gradient, fit = evaluate(np.zeros(values.shape[1]))
-    for _ in range(_MAX_STEPS):
+    for _ in range(MAX_STEPS):
         step = np.linalg.lstsq(fit.information, gradient, 1e-10)[0]
         gain = step @ gradient
-        for _ in range(_MAX_STEPS):
+        for _ in range(MAX_STEPS):
             if np.abs(values @ (fit.coefficients + step)).max() < _MAX_EXPONENT:
                 trial = evaluate(fit.coefficients + step)
                 if trial[1].log_likelihood >= fit.log_likelihood:
                     gradient, fit = trial
                     break
             step /= 2
-        if gain < _CONVERGED:
+        if gain < CONVERGED:
             break
     return fit
 
@@ -163,7 +165,7 @@ def _newton(
         gain = move * gradient
         if step == 0:
             fits[2], null = gain, np.log(totals[:, 0]).sum()
-        done = (gain < _CONVERGED) | (step == n_steps - 1)
+        done = (gain < CONVERGED) | (step == n_steps - 1)
         if done.any():
             ratio = 2 * (observed * beta + null)[done] - 2 * np.log(totals[:, done]).sum(axis=0)
             ratio += (gain * (step == 0) - penalty * beta**2)[done]

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from cytokit.methods.outcome.adjusted import fit_each_adjusted
 from cytokit.methods.outcome.cox import fit_each, p_values, standardise
 from cytokit.methods.outcome.survival import Outcome, concordance
 
@@ -28,6 +29,13 @@ def p_value(scores: np.ndarray, outcome: Outcome, folds: np.ndarray | None = Non
     return float(p_values(np.square(max(sum(each), 0)) / (2 * len(each))))
 
 
+def added_p_value(scores: np.ndarray, outcome: Outcome, folds: np.ndarray) -> float:
+    """Test whether scores say more than the outcome's covariates. Folds count as they do in `p_value`."""
+    fit = fit_each_adjusted(_within_folds(scores, folds), outcome, score_only=True)
+    statistic = fit.score_test[0]
+    return float(p_values(statistic if np.ptp(folds) == 0 else statistic * (fit.coefficient[0] > 0) / 2))
+
+
 def percentiles(scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Rank scores within their fold, from 0 to 1: each fold has its own model, and so its own scale."""
     by_fold = pd.Series(scores).groupby(folds)
@@ -36,7 +44,6 @@ def percentiles(scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
 
 def assess(scores: np.ndarray, outcome: Outcome, folds: np.ndarray, horizon: float | None = None) -> dict:
     """Summarise held-out scores."""
-    parts = [folds == fold for fold in np.unique(folds)]
     ranks = percentiles(scores, folds)
     curve = roc_curve(ranks, outcome, horizon)
     summary = {
@@ -45,10 +52,9 @@ def assess(scores: np.ndarray, outcome: Outcome, folds: np.ndarray, horizon: flo
         "auc": float(np.trapezoid(curve["sensitivity"], 1 - curve["specificity"])),
     }
     if not outcome.is_class:
-        standard = np.empty((len(scores), 1))
-        for part in parts:
-            standard[part] = standardise(scores[part, None])[0]
-        summary["hazard_ratio"] = float(np.exp(fit_each(standard, outcome).coefficient[0]))
+        summary["hazard_ratio"] = float(
+            np.exp(fit_each(_within_folds(scores, folds), outcome).coefficient[0])
+        )
     return summary
 
 
@@ -73,3 +79,11 @@ def permutation_p(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Compare the first row with the shuffled ones: column by column, and with the best of all columns."""
     observed = statistics[0] - 1e-12
     return (statistics >= observed).mean(axis=0), (statistics.max(axis=1)[:, None] >= observed).mean(axis=0)
+
+
+def _within_folds(scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Standardise scores within each fold, as one column."""
+    standard = np.empty((len(scores), 1))
+    for fold in np.unique(folds):
+        standard[folds == fold] = standardise(scores[folds == fold, None])[0]
+    return standard

@@ -8,6 +8,7 @@ import numpy as np
 from cytokit._core.errors import InputError
 from cytokit._core.method import Method
 from cytokit._core.storage import Storable
+from cytokit.methods.outcome.adjusted import covariate_effects
 from cytokit.methods.outcome.cox import standardise
 from cytokit.methods.outcome.features import FlowType
 from cytokit.methods.outcome.models import MODELS, RiskModel, ScikitClassifier
@@ -25,10 +26,32 @@ class Predictor(Storable):
     features: np.ndarray  # the numbers of those that the model uses
     direction: np.ndarray  # of each: 1 if training subjects with more of it score higher, else -1
     anchors: tuple[float, float]  # the mean training score without the event, and with it
+    covariate_means: np.ndarray | None = None
+    #: What one unit of each covariate adds to the score. If they are features of the model, that is the
+    #: slope over the training subjects, and only describes it.
+    covariate_effects: np.ndarray | None = None
 
-    def predict(self, table: FeatureTable) -> np.ndarray:
+    def predict(self, table: FeatureTable, covariates: np.ndarray | None = None) -> np.ndarray:
         """Score the subjects of a table that is laid out as in the fit."""
-        return self.model.predict_used(table.columns(self.features))
+        return self.score(table.columns(self.features), covariates)
+
+    def score(self, values: np.ndarray, covariates: np.ndarray | None = None) -> np.ndarray:
+        """Score subjects from their ``features``. Without covariates, all have the training means."""
+        if (means := self.covariate_means) is None:
+            return self.model.predict_used(values)
+        covariates = np.tile(means, (len(values), 1)) if covariates is None else covariates
+        if self.model.adjusts:
+            return self.model.predict_used(values) + (covariates - means) @ self.covariate_effects
+        return self.model.predict_used(np.column_stack([values, covariates]))
+
+    def learn_covariates(self, values: np.ndarray, outcome: Outcome, covariates: np.ndarray) -> None:
+        """Note the training subjects' covariates, once the model is fitted."""
+        self.covariate_means = covariates.mean(axis=0)
+        if self.model.adjusts:
+            self.covariate_effects = covariate_effects(outcome, self.model.predict_used(values))
+        else:
+            added = self.score(values, covariates) - self.score(values)
+            self.covariate_effects = np.linalg.lstsq(covariates - self.covariate_means, added)[0]
 
 
 @dataclass(kw_only=True)
@@ -83,9 +106,19 @@ class Pipeline(Method):
         for selector in selectors:
             features = selector.select(table, outcome, features)
         values = table.whole(features, model.max_features, type(model).__name__)
-        model.fit(values, outcome, table.complexity(features))
-        values = values[:, model.used_]
-        scores = model.predict_used(values)
-        direction = np.where((scores - scores.mean()) @ standardise(values)[0] < 0, -1, 1)
+        complexity, clinical = table.complexity(features), outcome.covariates
+        if clinical is None or model.adjusts:
+            used = model.fit(values, outcome, complexity).used_
+        else:
+            complexity = np.pad(complexity, (0, clinical.shape[1]))
+            model.fit(np.column_stack([values, clinical]), outcome, complexity)
+            used = np.arange(len(features))
+        values, predictor = values[:, used], Predictor(selectors, model, features[used], np.empty(0), (0, 0))
+        if clinical is not None:
+            predictor.learn_covariates(values, outcome, clinical)
+        own = predictor.score(values)
+        scores = own if clinical is None else predictor.score(values, clinical)
+        predictor.direction = np.where((own - own.mean()) @ standardise(values)[0] < 0, -1, 1)
         low, high = (scores[side].sum() / max(1, side.sum()) for side in (~outcome.event, outcome.event))
-        return Predictor(selectors, model, features[model.used_], direction, (low, high))
+        predictor.anchors = low, high
+        return predictor

@@ -19,10 +19,14 @@ class RiskSets(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Each subject's ``time``, and whether it ended with the ``event`` or was censored."""
+    """Each subject's ``time``, and whether it ended with the ``event`` or was censored.
+
+    ``covariates``, as subjects x columns, is what else is known of them. Only the fits of `adjusted` use it.
+    """
 
     time: np.ndarray
     event: np.ndarray
+    covariates: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "time", np.asarray(self.time, np.float64))
@@ -41,7 +45,8 @@ class Outcome:
         return len(self.time)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.time[rows], self.event[rows])
+        covariates = None if self.covariates is None else self.covariates[rows]
+        return type(self)(self.time[rows], self.event[rows], covariates)
 
     @property
     def is_class(self) -> bool:

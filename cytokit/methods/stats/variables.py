@@ -11,7 +11,7 @@ from cytokit.methods.stats.expressions import compute
 from cytokit.methods.stats.formula import Factor
 
 
-def holds_labels(column: pd.Series) -> bool:
+def holds_labels(column: pd.Series, where: str = "the design") -> bool:
     """Tell labels from quantities, and refuse whole numbers that could be either."""
     name = str(column.name)
     hint = columns.hint(name)
@@ -30,7 +30,7 @@ def holds_labels(column: pd.Series) -> bool:
         return False
     raise InputError(
         f"Column {name!r} holds whole numbers that repeat ({listing(as_labels(column).categories, 6)}), "
-        f"which could be labels or a quantity. In the design, write C({name}) for labels, or I({name}) "
+        f"which could be labels or a quantity. In {where}, write C({name}) for labels, or I({name}) "
         "for a slope."
     )
 
@@ -70,7 +70,7 @@ def require_values(column: pd.Series) -> None:
         )
 
 
-def require_one_spelling(name: str, labels: pd.Categorical) -> None:
+def require_one_spelling(name: str, labels: pd.Categorical, where: str = "the design") -> None:
     """Refuse levels that differ only in letter case or spaces, which would split a group in two."""
     spellings = defaultdict(list)
     for level in labels.categories.tolist():
@@ -79,7 +79,7 @@ def require_one_spelling(name: str, labels: pd.Categorical) -> None:
         if len(alike) > 1:
             raise InputError(
                 f"Column {name!r} has the levels {listing(alike)}, which differ only in case or spaces. "
-                f"Spell them alike or, if they are different groups, write C({name}) in the design."
+                f"Spell them alike or, if they are different groups, write C({name}) in {where}."
             )
 
 

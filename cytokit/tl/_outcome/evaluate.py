@@ -14,13 +14,22 @@ from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._formats.tables import Table
-from cytokit.methods.outcome import METHODS, Outcome, Pipeline
-from cytokit.methods.outcome.evaluation import assess, percentiles, permutation_p
-from cytokit.tl._outcome.holdout import assign_folds, held_out_scores, shuffle_within, shuffled_concordances
+from cytokit.methods.outcome import FEATURES, METHODS, MODELS, Outcome, Pipeline
+from cytokit.methods.outcome.evaluation import added_p_value, assess, percentiles, permutation_p
+from cytokit.tl._outcome.covariates import Covariates
+from cytokit.tl._outcome.holdout import (
+    assign_folds,
+    covariates_alone,
+    held_out_scores,
+    shuffle_within,
+    shuffled_concordances,
+)
 from cytokit.tl._outcome.study import Data, Prepare
 from cytokit.tl._outcome.subjects import StudyOptions
 from cytokit.tl._outcome.target import OutcomeTarget
 from cytokit.tl._outcome.task import Task, resolve_pipeline
+
+_BASELINE = "covariates alone"
 
 
 @dataclass(repr=False)
@@ -64,6 +73,7 @@ def evaluate_outcome(
     *,
     label_key: str | None = None,
     positive: Any = None,
+    covariates: Covariates = None,
     method: Any = None,
     test: float | str | Collection[str] | None = None,
     n_folds: int = 5,
@@ -90,6 +100,10 @@ def evaluate_outcome(
     ----------
     adata, time_key, event_key, label_key, positive
         As in `fit_outcome`.
+    covariates
+        Clinical columns, as in `fit_outcome`. Their effects are learnt within each fold. The summary gains a
+        row for the ``covariates alone``, and ``p_added``, which tests whether the cells say anything more.
+        The permutation test then asks that too.
     method
         One pipeline as in `fit_outcome`, a list of them, a dict of them by your own names, or ``"all"``.
     test
@@ -126,7 +140,7 @@ def evaluate_outcome(
     require_count("n_permutations", n_permutations or 1)
     seed = resolve_seed(rng)
     pipelines = _named_pipelines(method, seed, groupby)
-    target = OutcomeTarget(time_key, event_key, label_key, positive)
+    target = OutcomeTarget(time_key, event_key, label_key, positive, covariates=covariates)
     options = StudyOptions(subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare)
     generator = np.random.default_rng(seed)
     with use_cores(n_jobs):
@@ -134,17 +148,23 @@ def evaluate_outcome(
         task.check_horizon(horizon)
         folds = assign_folds(task, test, n_folds, generator)
         orders = shuffle_within(folds, n_permutations, generator)
-        # One training set is never shuffled, so its fit serves every order.
-        scores, p_train, notes = held_out_scores(
-            task, pipelines, folds, orders if test is None else orders[:1]
+        # In one split, only covariates can make the scores depend on the order.
+        adjusted = target.covariates is not None
+        held, notes = held_out_scores(
+            task, pipelines, folds, orders if test is None or adjusted else orders[:1]
         )
-    result = summarise(task, {name: each[0] for name, each in scores.items()}, folds, horizon)
+    shown = held | ({_BASELINE: covariates_alone(task, folds)} if adjusted else {})
+    scores = {name: each.scores[0] for name, each in shown.items()}
+    result = summarise(task, scores, folds, horizon, {name: each.from_cells for name, each in held.items()})
     summary, result.n_tried = result.summary, max(n_tried or 0, len(pipelines)) * len(task.outcomes)
     summary["p_adjusted"] = np.minimum(1, summary["p_value"] * result.n_tried)
-    summary["p_train"] = np.concatenate([np.median(p_train[name], axis=0) for name in scores])
+    summary["p_train"] = np.concatenate([np.median(each.p_train, axis=0) for each in shown.values()])
     if n_permutations:
-        statistics = shuffled_concordances(task, list(scores.values()), folds, orders)
-        summary["p_permutation"], summary["p_permutation_adjusted"] = permutation_p(statistics)
+        statistics = shuffled_concordances(task, [each.scores for each in held.values()], folds, orders)
+        for name, p in zip(
+            ("p_permutation", "p_permutation_adjusted"), permutation_p(statistics), strict=True
+        ):
+            summary[name] = pd.Series(p, summary.index[: len(p)])
     if notes:
         result.summary = (
             summary.reindex([*summary.index, *notes]).assign(note=pd.Series(notes)).fillna({"note": ""})
@@ -155,17 +175,23 @@ def evaluate_outcome(
 
 
 def summarise(
-    task: Task, scores: dict[str, np.ndarray], folds: np.ndarray, horizon: float | None
+    task: Task,
+    scores: dict[str, np.ndarray],
+    folds: np.ndarray,
+    horizon: float | None,
+    from_cells: dict[str, np.ndarray],
 ) -> OutcomeEvaluation:
     """Assess each pipeline's scores, outcomes x subjects, on the subjects whose fold is not negative."""
     tested, rows, tables = folds >= 0, {}, []
     horizon = None if task.outcomes[0].is_class else horizon
     for method, heads in scores.items():
-        for label, score, outcome in zip(task.target.scored, heads, task.outcomes, strict=True):
+        for head, (label, outcome) in enumerate(zip(task.target.scored, task.outcomes, strict=True)):
             name = f"{method}: {label}" if len(heads) > 1 else method
-            score, outcome, fold = score[tested], outcome[tested], folds[tested]
+            score, outcome, fold = heads[head, tested], outcome[tested], folds[tested]
             rows[name] = {"n_subjects": len(score), "n_events": outcome.event.sum()}
             rows[name] |= assess(score, outcome, fold, horizon)
+            if outcome.covariates is not None and method in from_cells:
+                rows[name]["p_added"] = added_p_value(from_cells[method][head, tested], outcome, fold)
             table = {"method": name, "subject": task.subjects.names[tested], "fold": fold, "score": score}
             tables.append(
                 table | {"percentile": percentiles(score, fold), "time": outcome.time, "event": outcome.event}
@@ -182,6 +208,8 @@ def _named_pipelines(method: Any, seed: int, groupby: str | None) -> dict[str, P
     for each in methods if isinstance(methods, list | tuple) else [methods]:
         pipeline = resolve_pipeline(each, seed, groupby)
         name = pipeline.name if each is None or isinstance(each, str) else describe(each)["method"]
+        if isinstance(each, str) and each in MODELS | FEATURES:  # a part, in the default pipeline
+            name = each
         pipelines[f"{name} ({len(pipelines) + 1})" if name in pipelines else name] = pipeline
     if not pipelines:
         raise InputError("method= is empty. Name at least one pipeline, or leave it out.")

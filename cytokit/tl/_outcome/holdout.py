@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from itertools import cycle, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,32 @@ from cytokit._core import provenance
 from cytokit._core.errors import InputError, missing
 from cytokit._core.log import progress, quiet
 from cytokit._core.method import describe
-from cytokit.methods.outcome import Pipeline, concordance
+from cytokit.methods.outcome import Outcome, Pipeline, concordance
+from cytokit.methods.outcome.adjusted import covariate_effects
 from cytokit.methods.outcome.evaluation import p_value, percentiles
 from cytokit.methods.outcome.survival import deal
+from cytokit.methods.outcome.table import FeatureTable
 from cytokit.tl._outcome.task import Task
 
 _SIDES = dict.fromkeys(("true", "1", "1.0", "test", "validation"), True) | dict.fromkeys(
     ("false", "0", "0.0", "train", "training"), False
 )
+
+
+class HeldOut(NamedTuple):
+    """What one pipeline says of the subjects that it was not fitted to."""
+
+    scores: np.ndarray  # orders x outcomes x subjects
+    from_cells: np.ndarray  # outcomes x subjects: the scores if all had the same covariates
+    p_train: np.ndarray  # folds x outcomes
+
+    @classmethod
+    def blank(cls, task: Task, folds: np.ndarray, n_orders: int) -> "HeldOut":
+        """Make room for the results."""
+        shape = len(task.outcomes), len(folds)
+        return cls(
+            np.full((n_orders, *shape), np.nan), np.zeros(shape), np.empty((folds.max() + 1, shape[0]))
+        )
 
 
 def assign_folds(task: Task, test: Any, n_folds: int, rng: np.random.Generator) -> np.ndarray:
@@ -70,11 +88,10 @@ def shuffle_within(folds: np.ndarray, n_shuffles: int, rng: np.random.Generator)
 
 def held_out_scores(
     task: Task, pipelines: dict[str, Pipeline], folds: np.ndarray, orders: np.ndarray
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, str]]:
-    """Give scores (orders x outcomes x subjects), training p-values (folds x outcomes), and failures."""
-    n_folds, n_outcomes = folds.max() + 1, len(task.outcomes)
-    scores = {name: np.full((len(orders), n_outcomes, len(folds)), np.nan) for name in pipelines}
-    p_train, notes = {name: np.empty((n_folds, n_outcomes)) for name in pipelines}, {}
+) -> tuple[dict[str, HeldOut], dict[str, str]]:
+    """Score the subjects with their outcomes in each order, and say why any pipeline failed."""
+    n_folds, notes = folds.max() + 1, {}
+    results = {name: HeldOut.blank(task, folds, len(orders)) for name in pipelines}
     # Pipelines with the same features share a table, and so do folds if the features learn nothing.
     recipes = {
         name: provenance.to_json([describe(task.features(p)), p.tubes]) for name, p in pipelines.items()
@@ -89,18 +106,48 @@ def held_out_scores(
                 if table is None or key != measured:
                     table = None  # frees the last one first
                     table, measured = task.measurement(pipeline, training).table(task.subjects), key
-                seen = table.subset(np.flatnonzero(training))
-                for at, head in np.ndindex(len(orders), n_outcomes):
-                    outcome = task.outcomes[head][orders[at][training]]
-                    everyone = pipeline.learn(seen, outcome).predict(table)
-                    scores[name][at, head, ~training] = everyone[~training]
-                    if at == 0:
-                        p_train[name][fold, head] = p_value(everyone[training], outcome)
+                _score_fold(results[name], pipeline, table, task.outcomes, folds, fold, orders)
         except InputError as error:
             notes[name] = str(error)
             if len(notes) == len(pipelines):
                 raise
-    return {name: each for name, each in scores.items() if name not in notes}, p_train, notes
+    return {name: each for name, each in results.items() if name not in notes}, notes
+
+
+def _score_fold(
+    result: HeldOut,
+    pipeline: Pipeline,
+    table: FeatureTable,
+    outcomes: list[Outcome],
+    folds: np.ndarray,
+    fold: int,
+    orders: np.ndarray,
+) -> None:
+    """Covariates are shuffled with the outcomes, which breaks only their tie to the cells."""
+    training = folds != fold
+    seen = table.subset(np.flatnonzero(training))
+    for (head, true), (at, order) in product(enumerate(outcomes), enumerate(orders)):
+        outcome = true[order]
+        if at == 0 or folds.max() > 0:  # the training set of a single split is never shuffled
+            predictor = pipeline.learn(seen, outcome[training])
+            values = table.columns(predictor.features)
+        everyone = predictor.score(values, outcome.covariates)
+        result.scores[at, head, ~training] = everyone[~training]
+        if at == 0:
+            result.p_train[fold, head] = p_value(everyone[training], outcome[training])
+            if outcome.covariates is not None:
+                result.from_cells[head, ~training] = predictor.score(values[~training])
+
+
+def covariates_alone(task: Task, folds: np.ndarray) -> HeldOut:
+    """Score the subjects with a Cox model of their covariates, which the cells have to beat."""
+    result = HeldOut.blank(task, folds, 1)
+    for fold, (head, outcome) in product(range(folds.max() + 1), enumerate(task.outcomes)):
+        training = folds != fold
+        everyone = outcome.covariates @ covariate_effects(outcome[training])
+        result.scores[0, head, ~training] = everyone[~training]
+        result.p_train[fold, head] = p_value(everyone[training], outcome[training])
+    return result
 
 
 def shuffled_concordances(

@@ -20,6 +20,7 @@ from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._formats.tables import Table
 from cytokit.methods.outcome.pipeline import Predictor
 from cytokit.methods.outcome.table import FeatureTable
+from cytokit.tl._outcome.covariates import CovariateCoding, Covariates
 from cytokit.tl._outcome.evaluate import OutcomeEvaluation, summarise
 from cytokit.tl._outcome.features import Measurement, stored_measurement
 from cytokit.tl._outcome.study import Data, Prepare, is_table, open_study
@@ -75,6 +76,15 @@ class OutcomeModel(storage.Storable):
         """The fitted model (of the first class, if each has its own)."""
         return self.predictors[0].model
 
+    @property
+    def covariates(self) -> pd.DataFrame:
+        """What one unit of each clinical covariate adds to each score: for Cox models, a log hazard ratio."""
+        coding = self.target.covariates
+        names = pd.Index(coding.names if isinstance(coding, CovariateCoding) else [], name="covariate")
+        effects = [each.covariate_effects for each in self.predictors]
+        columns = self.target.scored if len(effects) > 1 else ["effect"]
+        return pd.DataFrame(dict(zip(columns, effects, strict=True)), names, dtype=float)
+
     def predict(self, adata: Data, **options: Any) -> pd.Series:
         """Score new subjects; higher is more risk, or more like the positive class.
 
@@ -102,7 +112,9 @@ class OutcomeModel(storage.Storable):
         """
         with use_cores(n_jobs):
             subjects = self._open(adata, subject_key, mask_obs, panel, prepare)
-            return self._score(subjects, self._measure(subjects))
+            covariates = self.target.read_covariates(subjects)
+            scores = self._score(self._measure(subjects), covariates)
+        return pd.DataFrame(scores.T, subjects.names, self.target.scored, float)
 
     def classify(self, adata: Data, **options: Any) -> pd.Series:
         """Give each subject the class whose mean training score is nearest; options as in `scores`."""
@@ -131,13 +143,14 @@ class OutcomeModel(storage.Storable):
             task = Task(subjects, self.target, self.target.read(subjects))
             task.check_horizon(horizon)
             values = self._measure(subjects)
-            scores = self._score(subjects, values).to_numpy().T
+            scores, from_cells = self._score(values, task.outcomes[0].covariates), self._score(values)
         is_known = np.isin(_fingerprints(subjects.names, values), self.fingerprints)
         if seen := (is_known | subjects.names.isin(self.trained_on)).sum():
             logger.warning(
                 "%d subjects have the names of training subjects. If they are, this is no test.", seen
             )
-        return summarise(task, {self.params["method"]: scores}, np.zeros(len(subjects.names), int), horizon)
+        name, folds = self.params["method"], np.zeros(len(subjects.names), int)
+        return summarise(task, {name: scores}, folds, horizon, {name: from_cells})
 
     def mask(self, adata: AnnData, population: str | int = 0, *, mask_obs: Mask = None) -> np.ndarray:
         """Mark the cells of a population, given by name or by its row in ``populations``."""
@@ -186,11 +199,11 @@ class OutcomeModel(storage.Storable):
     def _measure(self, subjects: Subjects) -> np.ndarray:
         return self.measurement.columns(subjects, np.concatenate([each.features for each in self.predictors]))
 
-    def _score(self, subjects: Subjects, values: np.ndarray) -> pd.DataFrame:
+    def _score(self, values: np.ndarray, covariates: np.ndarray | None = None) -> np.ndarray:
         features = [predictor.features for predictor in self.predictors]
         parts = np.split(values, np.cumsum(list(map(len, features)))[:-1], axis=1)
-        scores = [each.model.predict_used(part) for each, part in zip(self.predictors, parts, strict=True)]
-        return pd.DataFrame(np.transpose(scores), subjects.names, self.target.scored, float)
+        pairs = zip(self.predictors, parts, strict=True)
+        return np.array([each.score(part, covariates) for each, part in pairs], float)
 
 
 def fit_outcome(
@@ -200,6 +213,7 @@ def fit_outcome(
     *,
     label_key: str | None = None,
     positive: Any = None,
+    covariates: Covariates = None,
     method: Any = None,
     features: Any = None,
     selection: Any = None,
@@ -232,6 +246,11 @@ def fit_outcome(
     positive
         The class that a high score stands for. Of two, by default, the one that is not named like a
         control, else the later in order. Three or more get a score each.
+    covariates
+        Clinical columns with one value a subject, such as ``["age", "sex"]``. The score then uses them too,
+        and new subjects need them. Cox models and screens, as in the default, look for what the cells add to
+        them. Any other model takes them as features that are always kept. For numbers that could be either,
+        ``"C(stage)"`` means labels and ``"I(stage)"`` a quantity.
     method
         A pipeline: ours by default; ``"floremi1"``, ``"floremi2"``, ``"floremi3"``,
         ``"flowdensityflowtyperchyoptimyx"``, ``"borflowfp"``, ``"emmixflow"``, ``"spadesnr"``, ``"rtomt"``
@@ -259,7 +278,7 @@ def fit_outcome(
     """
     parts = {"features": features, "selection": selection, "model": model}
     pipeline = resolve_pipeline(method, resolve_seed(rng), groupby, **parts)
-    target = OutcomeTarget(time_key, event_key, label_key, positive)
+    target = OutcomeTarget(time_key, event_key, label_key, positive, covariates=covariates)
     options = StudyOptions(subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare)
     with use_cores(n_jobs):
         task = Task.open(adata, [pipeline], target, options)
@@ -289,7 +308,7 @@ def _leading_features(table: FeatureTable, predictors: list[Predictor], classes:
     described = []
     for name, predictor in zip(classes, predictors, strict=True):
         rows = table.describe(predictor.features).astype(str)
-        rows = rows.assign(importance=predictor.model.importance_, direction=predictor.direction)
+        rows = rows.assign(importance=predictor.model.importance_[: len(rows)], direction=predictor.direction)
         described.append(rows.assign(**{"class": name} if len(predictors) > 1 else {}))
     ranked = pd.concat(described).sort_values("importance", ascending=False, kind="stable")
     return ranked.iloc[: max(1, (ranked["importance"] > 0).sum())]

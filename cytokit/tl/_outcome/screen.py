@@ -13,11 +13,13 @@ from cytokit._core.log import logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._formats.tables import Table
-from cytokit.methods.outcome.cox import fit_each, log_p_scores, p_values, standardise
+from cytokit.methods.outcome.adjusted import fit_each_adjusted
+from cytokit.methods.outcome.cox import log_p_scores, p_values, standardise
 from cytokit.methods.outcome.phenotypes import spaced, terms_of
 from cytokit.methods.outcome.selection.filters import best
 from cytokit.methods.outcome.selection.rchyoptimyx import hierarchy, like
 from cytokit.methods.stats import benjamini_hochberg
+from cytokit.tl._outcome.covariates import Covariates
 from cytokit.tl._outcome.features import TUBE_VIEWS
 from cytokit.tl._outcome.study import Data, Prepare
 from cytokit.tl._outcome.subjects import StudyOptions
@@ -30,6 +32,7 @@ def screen_features(
     time_key: str,
     event_key: str,
     *,
+    covariates: Covariates = None,
     features: Any = None,
     n_features: int | None = None,
     groupby: str | None = None,
@@ -52,6 +55,8 @@ def screen_features(
     ----------
     adata, time_key, event_key
         As in `fit_outcome`.
+    covariates
+        Clinical columns, as in `fit_outcome`. They are in every model, so the results are adjusted for them.
     features
         What to measure in cells, as ``method`` in `sample_features`.
     n_features
@@ -74,11 +79,12 @@ def screen_features(
     pipeline = resolve_pipeline(None, resolve_seed(rng), groupby, features=features, tubes=TUBE_VIEWS)
     options = StudyOptions(subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare)
     with use_cores(n_jobs):
-        task = Task.open(adata, [pipeline], OutcomeTarget(time_key, event_key, None), options)
+        target = OutcomeTarget(time_key, event_key, None, covariates=covariates)
+        task = Task.open(adata, [pipeline], target, options)
         table = task.measurement(pipeline).table(task.subjects)
         every = np.arange(table.shape[1])
         fits = table.map(
-            lambda values: np.array(fit_each(values, task.outcomes[0])), every, "Screening features"
+            lambda values: np.array(fit_each_adjusted(values, task.outcomes[0])), every, "Screening features"
         )
         top = best(fits[3], table, every, n_features or len(every))
         spread = table.map(lambda values: standardise(values)[2], top, "Describing features")

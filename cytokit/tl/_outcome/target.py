@@ -1,6 +1,6 @@
 """Reading and checking the subjects' outcomes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from cytokit._core.log import logger
 from cytokit._core.storage import Storable
 from cytokit._vocabulary.columns import columns_for
 from cytokit.methods.outcome.survival import Outcome
+from cytokit.tl._outcome.covariates import CovariateCoding, Covariates
 from cytokit.tl._outcome.subjects import Subjects, is_blank, is_control
 
 MIN_SUBJECTS = 4
@@ -28,6 +29,7 @@ class OutcomeTarget(Storable):
     label_key: str | None
     positive: Any = None
     classes: list | None = None
+    covariates: Covariates | CovariateCoding = None  # their names, until the first study is read
 
     @property
     def scored(self) -> list:
@@ -37,7 +39,18 @@ class OutcomeTarget(Storable):
         return self.classes if self.positive is None else [self.positive]
 
     def read(self, subjects: Subjects) -> list[Outcome]:
-        """Read and check the outcome behind each score. The first study settles the classes."""
+        """Read and check the outcome behind each score. The first study settles classes and covariates."""
+        outcomes = self._read_outcomes(subjects)
+        if self.covariates is not None and not isinstance(self.covariates, CovariateCoding):
+            self._settle_covariates(subjects, self.covariates, outcomes)
+        covariates = self.read_covariates(subjects)
+        return [replace(outcome, covariates=covariates) for outcome in outcomes]
+
+    def read_covariates(self, subjects: Subjects) -> np.ndarray | None:
+        """Give subjects x columns, coded as in the first study."""
+        return self.covariates.read(subjects) if isinstance(self.covariates, CovariateCoding) else None
+
+    def _read_outcomes(self, subjects: Subjects) -> list[Outcome]:
         keys = [key is not None for key in (self.time_key, self.event_key, self.label_key)]
         if keys not in ([True, True, False], [False, False, True]):
             raise InputError(
@@ -58,6 +71,17 @@ class OutcomeTarget(Storable):
         if unknown := set(labels) - set(self.classes or ()):
             raise missing("class in the fit called", unknown.pop(), self.classes or ())
         return [Outcome.of_class((labels == name).to_numpy(bool)) for name in self.scored]
+
+    def _settle_covariates(self, subjects: Subjects, names: Covariates, outcomes: list[Outcome]) -> None:
+        coding = CovariateCoding.find(subjects, names, (self.time_key, self.event_key, self.label_key))
+        n_events = min(min(o.event.sum(), (~o.event).sum() if o.is_class else len(o)) for o in outcomes)
+        if 2 * len(coding.names) > n_events:
+            raise InputError(
+                f"The covariates have {len(coding.names)} effects ({listing(coding.names, 4)}), but "
+                f"{n_events} {'subjects in a class' if self.classes else 'events'} can support at most "
+                f"{n_events // 2}. Use fewer covariates, or merge their levels."
+            )
+        self.covariates = coding if coding.levels else None
 
     def _settle_classes(self, labels: pd.Series) -> None:
         levels = pd.Categorical(labels).remove_unused_categories()

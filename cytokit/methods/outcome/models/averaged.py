@@ -7,7 +7,8 @@ import numpy as np
 
 from cytokit._core.errors import require_count
 from cytokit._core.parallel import map_chunks
-from cytokit.methods.outcome.cox import fit_cox, fit_each, partial_likelihood
+from cytokit.methods.outcome.adjusted import fit_adjusted, fit_each_adjusted, with_covariates
+from cytokit.methods.outcome.cox import partial_likelihood
 from cytokit.methods.outcome.models.base import RiskModel
 from cytokit.methods.outcome.survival import Outcome
 
@@ -47,6 +48,7 @@ class AveragedCox(RiskModel):
     name = "averaged"
     citation = "Wang et al. 2020, J R Stat Soc B 82:1273"
     max_features = 1_000_000
+    adjusts = True
 
     max_effects: int = 10
     evidence: float = 10
@@ -100,11 +102,11 @@ def _single_effect(
     scores: np.ndarray, outcome: Outcome, offset: np.ndarray, log_prior: np.ndarray
 ) -> _Effect:
     """Average one effect, with a standard normal prior, over the features."""
-    expected = partial_likelihood(offset, outcome, np.empty((len(offset), 0)))[1]
+    expected = partial_likelihood(with_covariates(outcome, offset), outcome, np.empty((len(offset), 0)))[1]
     slopes = scores @ (outcome.event - expected).astype(np.float32)
     features = np.argsort(-(slopes**2 / (2 * outcome.event.sum()) + log_prior), kind="stable")[:_SHORTLIST]
     shortlist = scores[features].T
-    fits, variances = fit_each(shortlist, outcome, offset=offset, penalty=1), shortlist.var(axis=0)
+    fits, variances = fit_each_adjusted(shortlist, outcome, offset=offset, penalty=1), shortlist.var(axis=0)
     # Laplace's approximation to each feature's Bayes factor.
     information = np.maximum(fits.information / np.where(variances > 0, variances, 1), 1)
     log_posterior = log_prior[features] + (fits.likelihood_ratio - np.log(information)) / 2
@@ -124,9 +126,9 @@ def _diffuse_effect(scores: np.ndarray, outcome: Outcome, prior: np.ndarray) -> 
         sizes, axes = np.sqrt(squares.clip(0))[::-1], columns.T[::-1]
     count = min(_COMPONENTS, np.count_nonzero(sizes > 1e-3 * sizes[0]))
     components, duals = axes[:count].T * sizes[:count], axes[:count].T / sizes[:count]
-    null, options = partial_likelihood(np.zeros(len(outcome)), outcome, components)[0], []
+    null, options = fit_adjusted(components[:, :0], outcome).log_likelihood, []
     for scale in _DIFFUSE_SCALES:
-        fit = fit_cox(components, outcome, scale**-2)
+        fit = fit_adjusted(components, outcome, scale**-2)
         log_evidence = fit.log_likelihood - null - np.linalg.slogdet(fit.information * scale**2)[1] / 2
         weights = prior * (scores @ (duals @ fit.coefficients).astype(np.float32))
         options.append(_Effect(weights, components @ fit.coefficients, log_evidence))

@@ -20,6 +20,8 @@ class RiskModel(Method):
 
     #: The most features that it can be fitted to in reasonable time and memory.
     max_features: ClassVar[int] = 250_000
+    #: Whether it fits log hazards beside an outcome's covariates. Any other model gets those as features.
+    adjusts: ClassVar[bool] = False
 
     def fit(self, values: np.ndarray, outcome: Outcome, complexity: np.ndarray | None = None) -> Self:
         """Fit to subjects x features. ``complexity`` is the number of markers behind each feature."""

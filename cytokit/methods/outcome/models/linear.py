@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytokit.methods.outcome.cox import fit_cox
+from cytokit.methods.outcome.adjusted import fit_adjusted
 from cytokit.methods.outcome.models.base import RiskModel
 from cytokit.methods.outcome.survival import Outcome, deal
 
@@ -46,6 +46,7 @@ class CoxRegression(LinearRisk):
 
     name = "cox"
     citation = "Cox 1972, J R Stat Soc B 34:187; Efron 1977, J Am Stat Assoc 72:557"
+    adjusts = True
 
     penalty: float | None = None
 
@@ -54,7 +55,7 @@ class CoxRegression(LinearRisk):
         self.penalty_ = crowded * scores.shape[1] if self.penalty is None else self.penalty
         # Only directions in which subjects differ can matter, and there are no more of those than subjects.
         left, sizes, directions = np.linalg.svd(scores, full_matrices=False)
-        return fit_cox(left * sizes, outcome, self.penalty_).coefficients @ directions
+        return fit_adjusted(left * sizes, outcome, self.penalty_).coefficients @ directions
 
 
 @dataclass(kw_only=True)

@@ -6,7 +6,8 @@ import numpy as np
 
 from cytokit._core.errors import InputError, missing, require_count
 from cytokit._core.method import Method
-from cytokit.methods.outcome.cox import fit_each, standardise
+from cytokit.methods.outcome.adjusted import fit_each_adjusted
+from cytokit.methods.outcome.cox import standardise
 from cytokit.methods.outcome.survival import Outcome
 from cytokit.methods.outcome.table import FeatureTable
 
@@ -30,6 +31,8 @@ def best(scores: np.ndarray, table: FeatureTable, candidates: np.ndarray, count:
 @dataclass(kw_only=True)
 class CoxScreen(Selector):
     """The features that do best in a Cox model of their own. Missing values take the feature's mean.
+
+    Any clinical covariates are in every one of those models.
 
     Parameters
     ----------
@@ -63,7 +66,7 @@ class CoxScreen(Selector):
             result = np.full(values.shape[1], -1.0)
             usable = ~(self.complete & np.isnan(values[outcome.event].sum(axis=0)))
             values = values if usable.all() else values.compress(usable, axis=1)
-            fits = fit_each(values, outcome, score_only=self.test == "score")
+            fits = fit_each_adjusted(values, outcome, score_only=self.test == "score")
             result[usable] = fits.score_test if self.test == "score" else fits.likelihood_ratio
             return result
 
