@@ -1,5 +1,7 @@
 """The published methods against their originals."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,10 +13,12 @@ from cytokit.methods.batch import CyCombine, CytofRUV, CytoNorm, GaussNorm
 from cytokit.methods.batch.cytonorm import monotone_splines
 from tests.batches import balanced, gap, medians, study
 
+REFERENCE = Path(__file__).parents[2] / "reference"
+
 
 @pytest.fixture
-def simulated(shared):
-    table = pd.read_csv(shared / "reference/cycombine/input.csv").rename(index=str)
+def simulated():
+    table = pd.read_csv(REFERENCE / "cycombine/input.csv").rename(index=str)
     table["anchor"] = table["donor"].where(table["donor"].str.startswith("ref"), "other")
     return AnnData(table.filter(regex=r"^m\d").astype(np.float32), table.filter(regex=r"^(?!m\d)"))
 
@@ -30,16 +34,16 @@ def simulated(shared):
         ("nonparametric", {"parametric": False}, {}),
     ],
 )
-def test_cycombine_equals_r(shared, simulated, case, options, keys):
+def test_cycombine_equals_r(simulated, case, options, keys):
     ck.pp.correct_batch(simulated, "batch", method=CyCombine(**options), cluster_key="cluster", **keys)
-    expected = pd.read_csv(shared / f"reference/cycombine/corrected_{case}.csv.gz")
+    expected = pd.read_csv(REFERENCE / f"cycombine/corrected_{case}.csv.gz")
     np.testing.assert_allclose(simulated.X, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("normalisation", ["scale", "rank"])
-def test_cycombine_normalises_as_r(shared, simulated, normalisation):
+def test_cycombine_normalises_as_r(simulated, normalisation):
     model = ck.pp.fit_batch_correction(simulated, "batch", method=CyCombine(normalisation=normalisation))
-    expected = pd.read_csv(shared / f"reference/cycombine/normalized_{normalisation}.csv.gz").to_numpy()
+    expected = pd.read_csv(REFERENCE / f"cycombine/normalized_{normalisation}.csv.gz").to_numpy()
     for number, name in enumerate(model.batches_):
         rows = (simulated.obs["batch"] == name).to_numpy()
         np.testing.assert_allclose(model.normalised(simulated.X[rows], number), expected[rows], atol=1e-5)
@@ -52,12 +56,12 @@ def test_cycombine_normalises_as_r(shared, simulated, normalisation):
         ("one_set_k2", ["refA"], [1, 2]),
     ],
 )
-def test_cytofruv_equals_r(shared, simulated, case, specimens, clusters):
+def test_cytofruv_equals_r(simulated, case, specimens, clusters):
     if len(specimens) == 1:  # otherwise the donors of one batch only must be passed over by themselves
         simulated.obs["donor"] = simulated.obs["donor"] == "refA"
     method = CytofRUV(n_factors=int(case[-1]), use_clusters=clusters)
     ck.pp.correct_batch(simulated, "batch", method=method, control_key="donor", cluster_key="cluster")
-    expected = pd.read_csv(shared / f"reference/cytofruv/corrected_{case}.csv.gz")
+    expected = pd.read_csv(REFERENCE / f"cytofruv/corrected_{case}.csv.gz")
     np.testing.assert_allclose(simulated.X, expected, atol=1e-5)
 
 
