@@ -1,16 +1,12 @@
 """Weighted graphs of neighbours, and their communities."""
 
-import random
-from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from cytokit._core.parallel import map_chunks, map_threads
-from cytokit.methods.blocks.jit import frozen, kernel
-
-#: igraph has one random generator for the whole process.
-_IGRAPH = Lock()
+from cytokit.methods.blocks.jit import frozen, inline, kernel
+from cytokit.methods.blocks.simd import prefetch
 
 
 def neighbour_graph(neighbours: np.ndarray, strengths: np.ndarray) -> Any:
@@ -81,39 +77,56 @@ def louvain(graph: Any, rng: np.random.Generator, *, resolution: float = 1, n_st
     return max(runs, key=lambda run: run[0])[1]
 
 
-def leiden(
-    graph: Any, rng: np.random.Generator, *, resolution: float = 1, n_iterations: int = 2
-) -> np.ndarray:
-    """Find the communities of a symmetric graph with igraph's Leiden algorithm (Traag et al. 2019)."""
-    import igraph
-    from scipy.sparse import triu
+def links_of(graph: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give a sparse graph as kernels take it: where each node's links start, their targets and strengths."""
+    return frozen(graph.indptr, np.uint32), frozen(graph.indices, np.uint32), frozen(graph.data)
 
-    edges = triu(graph, 1).tocoo()
-    network = igraph.Graph(graph.shape[0], list(zip(edges.row.tolist(), edges.col.tolist(), strict=True)))
-    with _IGRAPH:
-        igraph.set_random_number_generator(random.Random(int(rng.integers(2**31))))
-        try:
-            found = network.community_leiden(
-                "modularity", edges.data.tolist(), resolution=resolution, n_iterations=n_iterations
-            )
-        finally:
-            igraph.set_random_number_generator(random)
-    return np.array(found.membership)
+
+def merge_nodes(graph: Any, groups: np.ndarray) -> Any:
+    """Make each group of nodes one node. The links within it become a loop."""
+    from scipy.sparse import csr_array
+
+    n_groups, members = groups.max() + 1, np.argsort(groups, kind="stable")
+    starts = np.zeros(n_groups + 1, np.int32)
+    targets, strengths = np.empty(graph.nnz, np.int32), np.empty(graph.nnz, np.float32)
+    _merge_links(links_of(graph), groups.astype(np.uint32), members, starts, targets, strengths)
+    return csr_array((strengths[: starts[-1]], targets[: starts[-1]], starts), (n_groups, n_groups))
+
+
+@inline
+def tally(
+    links: tuple, node: int, skip: int, group: np.ndarray, pull: np.ndarray, touched: np.ndarray, count: int
+) -> int:
+    """Add a node's links, but that to ``skip``, to the pull of each group. List and count the new groups."""
+    starts, targets, strengths = links
+    for link in range(starts[node], starts[node + 1]):
+        if targets[link] != skip and strengths[link] > 0:
+            other = group[targets[link]]
+            touched[np.uintp(count)] = other
+            count += pull[other] == 0
+            pull[other] += strengths[link]
+    return count
+
+
+@inline
+def prefetch_links(links: tuple, node: int) -> None:
+    """Start fetching a node's links, for nodes in random order would each wait for memory."""
+    for link in range(links[0][node], links[0][node + 1], 16):
+        prefetch(links[1], link)
+        prefetch(links[2], link)
 
 
 def _louvain_once(graph: Any, resolution: float, rng: np.random.Generator) -> tuple[float, np.ndarray]:
     labels = np.arange(graph.shape[0])
     while graph.nnz:
         n_nodes, degrees = graph.shape[0], frozen(graph.sum(axis=1), np.float64)
-        links = frozen(graph.indptr, np.int64), frozen(graph.indices, np.int32), frozen(graph.data)
-        community = np.arange(n_nodes)
-        _move_nodes(*links, degrees, resolution / degrees.sum(), rng.permutation(n_nodes), community)
+        community = np.arange(n_nodes, dtype=np.uint32)
+        _move_nodes(links_of(graph), degrees, resolution / degrees.sum(), rng.permutation(n_nodes), community)
         used, community = np.unique(community, return_inverse=True)
         if len(used) == n_nodes:
             shares = degrees / degrees.sum()
             return graph.trace() / degrees.sum() - resolution * shares @ shares, labels
-        member = neighbour_graph(community[:, None], np.ones(n_nodes))[:, : len(used)]
-        labels, graph = community[labels], (member.T.tocsr() @ (graph @ member)).tocsr()
+        labels, graph = community[labels], merge_nodes(graph, community)
     return 0, labels
 
 
@@ -131,30 +144,38 @@ def _count_shared(neighbours: np.ndarray, start: int, stop: int, shared: np.ndar
 
 
 @kernel
-def _move_nodes(
+def _merge_links(
+    links: tuple,
+    groups: np.ndarray,
+    members: np.ndarray,
     starts: np.ndarray,
     targets: np.ndarray,
     strengths: np.ndarray,
-    degrees: np.ndarray,
-    penalty: float,
-    order: np.ndarray,
-    community: np.ndarray,
+) -> None:
+    pull, touched, n_touched = np.zeros(len(starts)), np.zeros(len(starts), np.uint32), 0
+    for place, node in enumerate(members):
+        prefetch_links(links, members[min(place + 4, len(members) - 1)])
+        n_touched, group = tally(links, node, -1, groups, pull, touched, n_touched), groups[node]
+        if place + 1 == len(members) or groups[members[place + 1]] != group:
+            for at in range(n_touched):
+                other, link = touched[at], starts[group] + at
+                targets[link], strengths[link], pull[other] = other, pull[other], 0
+            starts[group + 1], n_touched = starts[group] + n_touched, 0
+
+
+@kernel
+def _move_nodes(
+    links: tuple, degrees: np.ndarray, penalty: float, order: np.ndarray, community: np.ndarray
 ) -> None:
     """Move each node to the neighbouring community that gains most, until a sweep gains next to nothing."""
-    totals, pull, touched = np.zeros(len(order)), np.zeros(len(order)), np.zeros(len(order) + 1, np.int32)
+    totals, pull, touched = np.zeros(len(order)), np.zeros(len(order)), np.zeros(len(order) + 1, np.uint32)
     for node in range(len(order)):
         totals[node] = degrees[node]
     gained = np.inf
     while gained * penalty > 1e-4:
         gained = 0.0
         for node in order:
-            n_touched, home = 0, community[node]
-            for link in range(starts[node], starts[node + 1]):
-                if targets[link] != node and strengths[link] > 0:
-                    other = community[np.uint32(targets[link])]
-                    touched[n_touched] = other
-                    n_touched += pull[other] == 0
-                    pull[other] += strengths[link]
+            n_touched, home = tally(links, node, node, community, pull, touched, 0), community[node]
             totals[home] -= degrees[node]
             staying = pull[home] - penalty * degrees[node] * totals[home]
             best, most = home, staying

@@ -1,51 +1,56 @@
-"""t-SNE (van der Maaten & Hinton 2008), with a one-level Barnes-Hut approximation (van der Maaten 2014).
+"""t-SNE (van der Maaten & Hinton 2008), with the Barnes-Hut approximation (van der Maaten 2014).
 
-Points that are close on the map share a *panel* of 16. A panel is repelled by each point of the panels near
-it, and by the centres of the others. Time is close to linear up to some 30,000 points, and quadratic beyond.
+The tree is a k-d tree whose leaves are *panels* of 16 points, which walk it together. A panel is repelled by
+the centre of each branch that is far from it, and by each point of the panels that are near.
 """
+
+from typing import Any
 
 import numpy as np
 
 from cytokit._core.log import progress
-from cytokit.methods.blocks.graphs import neighbour_graph
-from cytokit.methods.blocks.jit import bare_kernel, frozen
+from cytokit._core.parallel import map_chunks
+from cytokit.methods.blocks.graphs import links_of, neighbour_graph
+from cytokit.methods.blocks.jit import bare_kernel, inline, summing_kernel
 from cytokit.methods.blocks.layout import principal_plane
 from cytokit.methods.blocks.neighbours import nearest_neighbours
 from cytokit.methods.blocks.simd import LANES, load, splat, store
 
-_EXAGGERATION = 12
+_EXAGGERATION, _EARLY_ROUNDS = 12, 125
 _ROUNDS_PER_SORT = 25
+#: A branch is far when its squared distance is so many times the two mean squared radii.
+_FAR = 12
+_CHUNK = 512 * LANES
 
 
 def tsne(
-    values: np.ndarray, rng: np.random.Generator, *, perplexity: float = 30, n_iterations: int = 500
+    values: np.ndarray, rng: np.random.Generator, *, perplexity: float = 30, thorough: bool = False
 ) -> np.ndarray:
-    """Lay cells out from their first two principal components, at the rate of Belkina et al. 2019."""
-    from scipy.sparse import triu
+    """Lay cells out from their first two principal components, at the rate of Belkina et al. 2019.
 
+    ``thorough`` takes 800 rounds for 500, and a momentum of 0.95 for the usual 0.8. The map then spreads
+    further, and keeps more neighbours.
+    """
+    n_iterations, momentum = (800, 0.95) if thorough else (500, 0.8)
     n_cells = len(values)
     start = principal_plane(values, np.ones(n_cells))
     if n_cells < 4:
         return start.astype(np.float32)
-    perplexity = min(perplexity, (n_cells - 1) / 3)
-    neighbours, distances = nearest_neighbours(values, max(1, int(3 * perplexity)), exact=False, effort=2048)
-    graph = neighbour_graph(neighbours, affinities(distances, perplexity))
-    graph = triu(graph + graph.T, format="csr") / (2 * n_cells)
-    links = frozen(graph.indptr, np.uint32), frozen(graph.indices, np.uint32), frozen(graph.data)
     start = 1e-4 * start / (start[:, 0].std() or 1) + rng.normal(0, 1e-7, start.shape)
-    positions = np.ascontiguousarray(start.T, np.float32)
+    rows = _tiling(start.T)  # linked cells then lie close together in memory
+    links = links_of(_joint_affinities(values[rows], min(perplexity, (n_cells - 1) / 3)))
+    positions = np.ascontiguousarray(start[rows].T, np.float32)
     velocity, gains = np.zeros_like(positions), np.ones_like(positions)
     for iteration in progress(range(n_iterations), "t-SNE"):
         if iteration % _ROUNDS_PER_SORT == 0:
             order = _tiling(positions)
-        early = iteration < n_iterations // 4
-        exaggeration, pull = _EXAGGERATION if early else 1, np.zeros_like(positions)
-        _attract(positions, *links, pull)
-        gradient = exaggeration * pull - _repulsion(positions, order)
+        early = iteration < _EARLY_ROUNDS
+        exaggeration = _EXAGGERATION if early else 1
+        gradient = exaggeration * _attraction(positions, links) - _repulsion(positions, order)
         gains = np.where(velocity * gradient < 0, gains + 0.2, np.maximum(gains * 0.8, 0.01))
-        velocity = (0.5 if early else 0.8) * velocity - n_cells / exaggeration * gains * gradient
+        velocity = (0.5 if early else momentum) * velocity - n_cells / exaggeration * gains * gradient
         positions += velocity.clip(-5, 5, out=velocity)
-    return np.ascontiguousarray(positions.T - positions.mean(axis=1))
+    return (positions.T - positions.mean(axis=1))[np.argsort(rows)]
 
 
 def affinities(distances: np.ndarray, perplexity: float) -> np.ndarray:
@@ -62,69 +67,122 @@ def affinities(distances: np.ndarray, perplexity: float) -> np.ndarray:
     return shares / total
 
 
+def _joint_affinities(values: np.ndarray, perplexity: float) -> Any:
+    neighbours, distances = nearest_neighbours(values, max(1, int(3 * perplexity)), exact=False, effort=2048)
+    shares = map_chunks(lambda rows: affinities(distances[rows], perplexity), len(values), 1024)
+    graph = neighbour_graph(neighbours, np.concatenate(shares) / (2 * len(values)))
+    return graph + graph.T
+
+
+def _count_leaves(n_points: int) -> int:
+    """Round the number of panels up to a power of two. The last leaves may be empty."""
+    return 1 << ((n_points - 1) // LANES).bit_length()
+
+
 def _tiling(positions: np.ndarray) -> np.ndarray:
-    """Order points into strips, and along each, so that runs of 16 are compact."""
+    """Order points as a k-d tree: each run of 16, 32, 64 ... is one side of the run twice its length."""
     n_points = positions.shape[1]
-    per_strip = LANES * int(np.ceil((n_points / LANES) ** 0.5))
-    return np.lexsort((positions[1], np.argsort(np.argsort(positions[0])) // per_strip))
+    order, size = np.arange(n_points), LANES * _count_leaves(n_points)
+    while size > LANES:
+        points, starts = positions.take(order, axis=1), np.arange(0, n_points, size)
+        spans = np.maximum.reduceat(points, starts, axis=1) - np.minimum.reduceat(points, starts, axis=1)
+        keys = np.full(len(starts) * size, np.inf, np.float32)
+        keys[:n_points] = np.where(np.repeat(spans[0] > spans[1], size)[:n_points], *points)
+        places = (keys.reshape(-1, size).argpartition(size // 2, axis=1) + starts[:, None]).ravel()
+        order, size = order[places[places < n_points]], size // 2
+    return order
+
+
+def _attraction(positions: np.ndarray, links: tuple) -> np.ndarray:
+    points, pull = np.column_stack(positions), np.empty_like(positions)
+    map_chunks(lambda rows: _attract(points, *links, rows.start, rows.stop, pull), len(points), _CHUNK)
+    return pull
 
 
 def _repulsion(positions: np.ndarray, order: np.ndarray) -> np.ndarray:
     n_points = len(order)
     tiled = positions.take(np.append(order, order[-1:].repeat(-n_points % LANES)), axis=1)
-    sums = np.empty((3, tiled.shape[1]), np.float32)
-    _repel(tiled, n_points, np.empty((tiled.shape[1] // LANES, 4), np.float32), sums)
+    tree, sums = np.zeros((2 * _count_leaves(n_points), 4)), np.empty((3, tiled.shape[1]), np.float32)
+    _sum_up(tiled, n_points, tree)
+    tree = tree.astype(np.float32)
+    map_chunks(lambda rows: _repel(tiled, n_points, tree, rows.start, rows.stop, sums), n_points, _CHUNK)
     push = np.empty_like(positions)
     push[0, order], push[1, order] = sums[:2, :n_points] / (sums[2, :n_points].sum() - n_points)
     return push
 
 
-@bare_kernel
+@summing_kernel
 def _attract(
-    positions: np.ndarray, starts: np.ndarray, others: np.ndarray, strengths: np.ndarray, pull: np.ndarray
+    points: np.ndarray,
+    starts: np.ndarray,
+    others: np.ndarray,
+    strengths: np.ndarray,
+    first: int,
+    stop: int,
+    pull: np.ndarray,
 ) -> None:
-    for point in range(positions.shape[1]):
-        x, y, sum_x, sum_y = positions[0, point], positions[1, point], np.float32(0), np.float32(0)
-        for link in range(starts[point], starts[point + 1]):
-            other = others[link]
-            dx, dy = x - positions[0, other], y - positions[1, other]
+    flat = points.ravel()
+    for point in range(first, stop):
+        x, y, sum_x, sum_y = points[point, 0], points[point, 1], np.float32(0), np.float32(0)
+        for link in range(np.uintp(starts[point]), np.uintp(starts[point + 1])):
+            other = np.uintp(2) * others[link]
+            dx, dy = x - flat[other], y - flat[other + np.uintp(1)]
             force = strengths[link] / (np.float32(1) + dx * dx + dy * dy)
             sum_x, sum_y = sum_x + force * dx, sum_y + force * dy
-            pull[0, other] -= force * dx
-            pull[1, other] -= force * dy
-        pull[0, point] += sum_x
-        pull[1, point] += sum_y
+        pull[0, point], pull[1, point] = sum_x, sum_y
 
 
 @bare_kernel
-def _repel(tiled: np.ndarray, n_points: int, panels: np.ndarray, sums: np.ndarray) -> None:
+def _sum_up(tiled: np.ndarray, n_points: int, tree: np.ndarray) -> None:
+    """Give each branch its centre, mean squared radius and size. Branch n has the children 2n and 2n + 1."""
+    for point in range(n_points):
+        leaf, x, y = len(tree) // 2 + point // LANES, np.float64(tiled[0, point]), np.float64(tiled[1, point])
+        for column, term in enumerate((x, y, x * x + y * y, 1.0)):
+            tree[leaf, column] += term
+    for branch in range(len(tree) - 1, 0, -1):
+        for column in range(4):
+            tree[branch // 2, column] += tree[branch, column]
+        size = tree[branch, 3]
+        if size > 0:
+            x, y = tree[branch, 0] / size, tree[branch, 1] / size
+            tree[branch, 0], tree[branch, 1], tree[branch, 2] = x, y, tree[branch, 2] / size - x * x - y * y
+
+
+@inline
+def _add_push(sums: tuple, dx: Any, dy: Any, mass: Any) -> tuple:
+    closeness = splat(1) / (splat(1) + dx * dx + dy * dy)
+    force = mass * closeness * closeness
+    return sums[0] + force * dx, sums[1] + force * dy, sums[2] + mass * closeness
+
+
+@bare_kernel
+def _repel(
+    tiled: np.ndarray, n_points: int, tree: np.ndarray, first: int, stop: int, sums: np.ndarray
+) -> None:
     """Sum each point's push along x and y, and its kernel, which counts the point itself."""
-    width = tiled.shape[1]
-    for panel in range(len(panels)):  # each one's centre, mean squared radius and size
-        first, size, x, y, square = panel * LANES, min(LANES, n_points - panel * LANES), 0.0, 0.0, 0.0
-        for point in range(first, first + size):
-            a, b = np.float64(tiled[0, point]), np.float64(tiled[1, point])
-            x, y, square = x + a, y + b, square + a * a + b * b
-        x, y = x / size, y / size
-        panels[panel, 0], panels[panel, 1], panels[panel, 3] = x, y, size
-        panels[panel, 2] = square / size - x * x - y * y
-    for panel in range(len(panels)):
-        xs, ys = load(tiled, panel * LANES), load(tiled, width + panel * LANES)
-        push_x, push_y, total = splat(0), splat(0), splat(0)
-        for other in range(len(panels)):
-            gap_x, gap_y = panels[panel, 0] - panels[other, 0], panels[panel, 1] - panels[other, 1]
-            if 1 + gap_x * gap_x + gap_y * gap_y > 16 * (panels[panel, 2] + panels[other, 2]):
-                dx, dy = xs - splat(panels[other, 0]), ys - splat(panels[other, 1])
-                closeness = splat(1) / (splat(1) + dx * dx + dy * dy)
-                mass = splat(panels[other, 3]) * closeness
-                push_x, push_y = push_x + mass * closeness * dx, push_y + mass * closeness * dy
-                total = total + mass
+    width, n_leaves = tiled.shape[1], len(tree) // 2
+    for start in range(first, stop, LANES):
+        xs, ys, own = load(tiled, start), load(tiled, width + start), n_leaves + start // LANES
+        total, branch = (splat(0), splat(0), splat(0)), 1
+        while True:
+            at = np.uintp(branch)
+            x, y = tree[at, 0], tree[at, 1]
+            gap_x, gap_y = tree[own, 0] - x, tree[own, 1] - y
+            reach = np.float32(_FAR) * (tree[own, 2] + tree[at, 2])
+            if np.float32(1) + gap_x * gap_x + gap_y * gap_y > reach or tree[at, 3] == 0:
+                total = _add_push(total, xs - splat(x), ys - splat(y), splat(tree[at, 3]))
+            elif branch < n_leaves:
+                branch *= 2
                 continue
-            for point in range(other * LANES, min((other + 1) * LANES, n_points)):
-                dx, dy = xs - splat(tiled[0, point]), ys - splat(tiled[1, point])
-                closeness = splat(1) / (splat(1) + dx * dx + dy * dy)
-                push_x, push_y = push_x + closeness * closeness * dx, push_y + closeness * closeness * dy
-                total = total + closeness
-        store(sums, panel * LANES, push_x)
-        store(sums, width + panel * LANES, push_y)
-        store(sums, 2 * width + panel * LANES, total)
+            else:
+                for step in range(int(tree[at, 3])):
+                    point = np.uintp((branch - n_leaves) * LANES + step)
+                    total = _add_push(
+                        total, xs - splat(tiled[0, point]), ys - splat(tiled[1, point]), splat(1)
+                    )
+            branch += 1
+            branch //= branch & -branch  # the next sibling, of this branch or of one above it
+            if branch == 1:
+                break
+        for row in range(3):
+            store(sums, row * width + start, total[row])

@@ -9,11 +9,11 @@ from cytokit.methods.blocks.graphs import (
     cluster_links,
     fuzzy_graph,
     jaccard,
-    leiden,
     louvain,
     neighbour_graph,
     weigh_nodes,
 )
+from cytokit.methods.blocks.leiden import leiden
 from cytokit.methods.blocks.neighbours import nearest_neighbours
 from cytokit.methods.cluster.base import SampledClusterer
 
@@ -78,7 +78,7 @@ class Leiden(SampledClusterer):
     name = "leiden"
     citation = "Traag, Waltman & van Eck 2019, Sci Rep 9:5233"
     scaling = "Fits 100,000 cells, which vote on the rest"
-    verified = "igraph's Leiden, on a graph equal to scanpy's"
+    verified = "As modular as leidenalg's result, on a graph equal to scanpy's"
 
     n_neighbors: int = 15
     resolution: float = 1.0

@@ -6,7 +6,8 @@ import numpy as np
 
 from cytokit._core.errors import require_count, require_positive
 from cytokit.methods.blocks.geometry import directions
-from cytokit.methods.blocks.graphs import cluster_links, leiden, neighbour_graph, weigh_nodes
+from cytokit.methods.blocks.graphs import cluster_links, neighbour_graph, weigh_nodes
+from cytokit.methods.blocks.leiden import leiden
 from cytokit.methods.blocks.neighbours import nearest_neighbours, neighbour_vote
 from cytokit.methods.cluster.base import SampledClusterer
 

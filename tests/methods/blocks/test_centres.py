@@ -3,6 +3,8 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks._tools import mixture
+from cytokit.methods import cluster
 from cytokit.methods.blocks.kmeans import kmeans, lloyd
 from cytokit.methods.blocks.merging import cut_tree, elbow
 from cytokit.methods.blocks.sampling import draw_cells, subsample
@@ -56,3 +58,15 @@ def test_cut_tree_equals_scipy():
 
 def test_elbow_is_where_the_slope_changes():
     assert elbow(np.array([50, 40, 30, 20, 5, 4, 3, 2, 1.0])) == 4
+
+
+def test_kmeans_on_a_sample_fits_nearly_as_well_as_scikit_learn_on_all():
+    values = mixture(60_000, 8, 12).X
+    fit = cluster.KMeans(n_clusters=10, n_starts=20, random_state=0).fit(values)
+    inertia = ((values - fit.centres_[fit.fine_labels_]) ** 2).sum(dtype=float)
+    assert inertia < 1.03 * KMeans(10, random_state=0).fit(values).inertia_
+
+
+def test_kmeans_finds_distinct_rows_that_its_starts_missed():
+    values = np.r_[np.zeros((19_990, 3)), cloud(10)]
+    assert len(set(cluster.KMeans(n_clusters=11, random_state=0).fit_predict(values))) == 11

@@ -1,8 +1,9 @@
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.manifold import TSNE
 
 from cytokit.methods.blocks.neighbours import nearest_neighbours
-from cytokit.methods.blocks.tsne import _repulsion, _tiling, affinities, tsne
+from cytokit.methods.blocks.tsne import _joint_affinities, _repulsion, _tiling, affinities, tsne
 from cytokit.methods.cluster.landscape import plateau_peaks
 from tests.planted import planted_cells
 
@@ -20,11 +21,24 @@ def test_repulsion_is_close_to_the_exact_sum():
     assert np.linalg.norm(push - exact) < 0.03 * np.linalg.norm(exact)
 
 
-def test_neighbours_stay_neighbours():
+def test_tiles_are_the_leaves_of_a_k_d_tree():
+    points = np.random.default_rng(0).random((2, 200)).astype(np.float32) * [[3], [1]]
+    order = _tiling(points)
+    assert sorted(order) == list(range(200))
+    assert points[0, order[:128]].max() < points[0, order[128:]].min()
+
+
+def divergence(values, points, perplexity=30):
+    joint = _joint_affinities(values, perplexity).tocoo()
+    kernel = 1 / (1 + cdist(points, points) ** 2)
+    return joint.data @ np.log(joint.data / kernel[joint.row, joint.col] * (kernel.sum() - len(points)))
+
+
+def test_divergence_is_as_low_as_scikit_learns():
     values = planted_cells(100).X
-    before = nearest_neighbours(values, 15)[0]
-    after = nearest_neighbours(tsne(values, np.random.default_rng(0)), 15)[0]
-    assert (before[:, :1] == after).any(axis=1).mean() > 0.9
+    theirs = divergence(values, TSNE(random_state=0, max_iter=500).fit_transform(values))
+    for thorough in False, True:
+        assert divergence(values, tsne(values, np.random.default_rng(0), thorough=thorough)) < 1.05 * theirs
 
 
 def test_peaks_are_found_where_the_weight_is():
