@@ -11,6 +11,7 @@
 # gates   a table of the authors' label for each event of the sheet's files
 # markers a panel that comes with the set
 # samples a table with a row per sample, to put beside the cells of `table`
+# channels      the channels of `files` that `table` keeps, and their names there
 # embedding     the columns of `table` that hold the authors' t-SNE
 # combinations  the columns of `table`, 0 or 1, that name what each row counts
 
@@ -865,6 +866,150 @@ rapid_gbm:
   table: cells.parquet
   samples: samples.csv
   embedding: [tSNE1, tSNE2]
+  channels:
+    (La139)Di: CyclinB1
+    (Pr141)Di: TUJ1
+    (Nd143)Di: CD117
+    (Nd144)Di: S100B
+    (Nd148)Di: CD34
+    (Nd150)Di: pSTAT5
+    (Sm152)Di: pAKT
+    (Eu153)Di: pSTAT1
+    (Gd155)Di: CD56
+    (Gd156)Di: pp38
+    (Gd158)Di: pSTAT3
+    (Tb159)Di: CD49F
+    (Gd160)Di: CD133
+    (Dy161)Di: PDGFRA
+    (Dy163)Di: SOX2
+    (Dy164)Di: CD15
+    (Ho165)Di: EGFR
+    (Er166)Di: pNFkB
+    (Er167)Di: CD171
+    (Yb168)Di: Nestin
+    (Tm169)Di: CD44
+    (Er170)Di: GFAP
+    (Yb171)Di: pERK
+    (Yb172)Di: pS6
+    (Yb174)Di: HLADR
+    tSNE1_2: tSNE1
+    tSNE2_2: tSNE2
+  files:
+    upstream/GBM Survival Data.csv:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/GBM%20Survival%20Data.csv
+      sha256: ef2e918056b9afd18ace366292cf4be283704492a232208c001b1fa3b83cf0cb
+    upstream/LC10.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-17%20LC10B_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 60c7befc4bc92d15d65b1b2468f4bc5da01b28effaf9968f10ae9fe20cb04f18
+      row: {sample: LC10, acquired: '2017-01-17'}
+    upstream/LC11.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-17%20LC11A_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 08c871c8da800cf9584b85ae7915fd6127717f8b4e011e49f76351069d41657f
+      row: {sample: LC11, acquired: '2017-01-17'}
+    upstream/LC12.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-17%20LC12A_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 234d9e7cefe50b9dc9f2b9a6e35a7a349a72cc9a6f2895f9e4a2269e2bcbe792
+      row: {sample: LC12, acquired: '2017-01-17'}
+    upstream/W12.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-17%20W12_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 285e5fedde0ddb211f3cf4b1711f04c7b2ae9c56d246720ca4459e891514dc76
+      row: {sample: W12, acquired: '2017-01-17'}
+    upstream/W4.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-17%20W4_SIG%20%282%29_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 0f5a9973aba39c96ef90499f23fe81ddc093485f0c9970e28d522c81481087ba
+      row: {sample: W4, acquired: '2017-01-17'}
+    upstream/W5.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-17%20W5_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 45890dc3394fdeb38d3b4a5ed3696adef87d37b3bd0937fd673c8ed1022a756f
+      row: {sample: W5, acquired: '2017-01-17'}
+    upstream/LC18.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-24%20LC-18%20SIG-concat_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 41480775e00611fd3c1d2f6f16f5ccff9470edf7faf4263cc2a5f49f519faf31
+      row: {sample: LC18, acquired: '2017-01-25'}
+    upstream/LC21.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-25%20LC-21%20SIG_2_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: b7a436ee660c1ca0dcd9d8cd78298df14cf5988efa976344c1c0230248573d60
+      row: {sample: LC21, acquired: '2017-01-25'}
+    upstream/LC27.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-25%20LC-27%20SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 703fe54e32ea456d9e9512762427c54649ca970125392a316cbbe38a7b3d1ce5
+      row: {sample: LC27, acquired: '2017-01-25'}
+    upstream/RT07.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-25%20RT-07%20SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 9e3b60c9fb7cc70da9b1d10aaa5c10c8919a461a1b4efc8438ae3732d67029c6
+      row: {sample: RT07, acquired: '2017-01-25'}
+    upstream/RT14.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-01-25%20RT-14%20SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: c84ac5c5b97a5ffe4451187fabe70d2ca7dc764f8c93b2cb3118b4bad27aac93
+      row: {sample: RT14, acquired: '2017-01-25'}
+    upstream/K01.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-02-20%20K01_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 0af0dfa4b5d278c35c9081cf3d13d4c52ae1714b417ef165e0b8837c83e7bdcf
+      row: {sample: K01, acquired: '2017-02-20'}
+    upstream/LC25.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-02-20%20LC25_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 129ff08f2a8a9c0c3c6e386a4d6e2f33ba6d4b2e5be17fc01990dea3792e5b71
+      row: {sample: LC25, acquired: '2017-02-20'}
+    upstream/LC26.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-02-20%20LC26_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: d9f37ddd9dd921a3cafa18e63270b88ab335f2f551c4864ef1a9fe6cf416b83f
+      row: {sample: LC26, acquired: '2017-02-20'}
+    upstream/RT15.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-02-20%20RT15_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: eebb6b93c99782cc0bf30a5e3820a57af0b1f2e3b63ae565ae7f85bbcf98a80b
+      row: {sample: RT15, acquired: '2017-02-20'}
+    upstream/W11.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-02-20%20W11_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 3238644e5073c5a881985e5a75f924c38ef23b1f9e81e31688f7e25e1559ddec
+      row: {sample: W11, acquired: '2017-02-20'}
+    upstream/W14.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-02-20%20W14_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: eb0e504416950f0b4fc663a3e7c774d3dd18165e03a6ad7a3a84a42ace3a8bb6
+      row: {sample: W14, acquired: '2017-02-20'}
+    upstream/W15.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/2017-02-20%20W15_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 2bc8e073860a44613fbb69c1383c9479f08b8f900e5b33fbb405538b73bef2b8
+      row: {sample: W15, acquired: '2017-02-20'}
+    upstream/LC02.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/LC02AB_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 44efb6eb34e6795aca926e8368a12ffe42795bd24788e62af0ab1bc4e6d3da22
+      row: {sample: LC02, acquired: '2017-01-10'}
+    upstream/LC03.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/LC03A_SIG2_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 5bb64adf9892f4210db382a48e58ef448cd6397dc8824cf82e7ae3e42da1fa57
+      row: {sample: LC03, acquired: '2017-01-10'}
+    upstream/LC04.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/LC04B_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 74528eb8ef68aba17f4c0137053da803ac73d35fa701a1ac9692c7b2a12d60b7
+      row: {sample: LC04, acquired: '2017-01-10'}
+    upstream/LC06.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/LC06B_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 73de03bc7698032250d4604f23bfe886c888cf751608f2fbb53cc66752897d94
+      row: {sample: LC06, acquired: '2017-01-10'}
+    upstream/LC08.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/LC08A_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 9b9296b2395d6fa84bb66e1d2ac13671073dc809cfd174debe5f252c7f5dd810
+      row: {sample: LC08, acquired: '2016-09-27'}
+    upstream/LC09.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/LC09A_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 40f6b18520f067336ae1b1bfdcf7d54c0bebeb4d28106ee97c7de11907b306d3
+      row: {sample: LC09, acquired: '2017-01-10'}
+    upstream/LC22.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/LC22_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: ec529180d9b1d10ce9ebc7de40aca5c30427c3dfaeac3b4be608ce2f1ec8cad9
+      row: {sample: LC22, acquired: '2016-09-27'}
+    upstream/RT01.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/RT01B_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: c190da4392a681efb5ccc62b3ec8f532600e59d5ce2467cdff54b881b4b02b61
+      row: {sample: RT01, acquired: '2016-09-27'}
+    upstream/RT10.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/RT10_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 4ed93c12e6c6b164c18e86407e4d5d1dec2a58c4e5d300b69d83278d8bdeb5be
+      row: {sample: RT10, acquired: '2016-09-27'}
+    upstream/W2.fcs:
+      url: https://raw.githubusercontent.com/cytolab/RAPID/26db96968b33021227a03cab3ab61d8e3a538db5/data_files/gbm_dataset/W2_SIG_cells_found_normalized_Live_cells_tight_viSNE_GBM_Ungated_viSNE.fcs
+      sha256: 5835bf3f4c95fcf8c417aff92d43a85558b95061e01475fc6c325e719d310583
+      row: {sample: W2, acquired: '2017-01-10'}
 
 fcs:
   about: Single files from several cytometers, with compensation and unmixing controls

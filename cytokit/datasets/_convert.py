@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_array
 
-from cytokit._core.files import replacing
+from cytokit._core.files import replacing, write_csv
+from cytokit._core.log import quiet
 from cytokit._formats.fcs.write import write_dataset
+from cytokit.io import read_fcs
 
 Entry = dict[str, Any]
 
@@ -90,6 +92,23 @@ def compass_tb_counts(folder: Path, entry: Entry) -> pd.DataFrame:
     return long.drop(columns="gate").join(pd.DataFrame(signs, columns=entry["combinations"]).eq("+") * 1)
 
 
+def rapid_gbm(folder: Path, entry: Entry) -> pd.DataFrame:
+    """Join the channels that the authors analysed, and write the patients' survival beside them."""
+    tubes = {path: file["row"] for path, file in entry["files"].items() if "row" in file}
+    survival = pd.read_csv(folder / "upstream/GBM Survival Data.csv", index_col=0)
+    names = {"OS.Time": "time", "OS.Status": "event", "PFS.Time": "pfs_time", "PFS.Status": "pfs_event"}
+    patients = pd.DataFrame(tubes.values()).join(survival[list(names)].rename(columns=names), on="sample")
+    write_csv(patients, folder / entry["samples"])
+    tables = {}
+    for path, row in tubes.items():
+        with quiet():
+            tube = read_fcs(folder / path)
+        table = pd.DataFrame(tube.X, columns=tube.var["channel"].tolist())
+        tables[row["sample"]] = table[list(entry["channels"])].rename(columns=entry["channels"])
+    cells = pd.concat(tables, names=["sample"]).reset_index("sample").reset_index(drop=True)
+    return _cells(cells.drop(columns="sample"), cells[["sample"]])
+
+
 def catalyst(folder: Path) -> None:
     """Write each of the R package's examples as an FCS file, and its key as a table."""
     objects = {name: it for path in folder.glob("upstream/*.rda") for name, it in _read_r(path).items()}
@@ -119,6 +138,7 @@ CONVERTERS: dict[str, Callable[[Path, Entry], pd.DataFrame]] = {
         flowcap2_aml_counts,
         flowcap4_survival,
         compass_tb_counts,
+        rapid_gbm,
     )
 }
 

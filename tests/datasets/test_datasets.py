@@ -18,7 +18,7 @@ def test_every_listed_file_has_its_checksum(shared):
         shared / entry["folder"] / path: file["sha256"]
         for entry in _public._manifest().values()
         for path, file in entry.get("files", {}).items()
-        if not {"table", "converted"} & entry.keys() or (shared / entry["folder"] / "upstream").is_dir()
+        if not {"table", "converted"} & entry.keys() or (shared / entry["folder"] / path).exists()
     }
     assert len(files) > 90
     assert {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in files} == files
