@@ -1,6 +1,7 @@
 """h5ad files that neither crash on a full disk nor fail without a cause."""
 
 import io
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -55,11 +56,24 @@ class _Spilling(io.RawIOBase):
 def writing_h5ad(adata: AnnData, path: PathLike) -> Iterator[h5py.File]:
     """Write a working file as ``write_h5ad`` would, and yield it open, for more elements to be added."""
     adata.strings_to_categoricals()
-    with replacing(path) as temporary, temporary.open("w+b", buffering=0) as disk:
-        with h5py.File(spilling := _Spilling(disk), "w") as file:
-            anndata.io.write_elem(file, "/", adata)
-            if adata.raw is None:
-                file.pop("raw", None)  # an empty one, which older readers refuse
+    with replacing(path) as temporary, _opened(temporary, "w") as file:
+        anndata.io.write_elem(file, "/", adata)
+        if adata.raw is None:
+            file.pop("raw", None)  # an empty one, which older readers refuse
+        yield file
+
+
+@contextmanager
+def editing_copy(source: Path, path: PathLike) -> Iterator[h5py.File]:
+    """Copy a file to a working file, and yield that open, for its elements to be changed."""
+    with replacing(path) as temporary, _opened(shutil.copyfile(source, temporary), "r+") as file:
+        yield file
+
+
+@contextmanager
+def _opened(path: Path, mode: str) -> Iterator[h5py.File]:
+    with path.open(f"{mode[0]}+b", buffering=0) as disk:
+        with h5py.File(spilling := _Spilling(disk), mode) as file:
             yield file
         if spilling.error:
             raise spilling.error

@@ -78,12 +78,17 @@ def choose_preparation(
     )
 
 
-def prepare(adata: AnnData, preparation: Preparation) -> None:
-    """Compensate and transform cells as decided."""
+def compensate(adata: AnnData, preparation: Preparation) -> None:
+    """Compensate cells, if that was decided."""
     if preparation.compensate:
         given = {} if preparation.spillover is None else {"": preparation.spillover}
         choice = Compensation(preparation.reason, preparation.left, given, preparation.compensation_method)
         apply_compensation(adata, choice, schema.RAW)
+
+
+def prepare(adata: AnnData, preparation: Preparation) -> None:
+    """Compensate and transform cells as decided."""
+    compensate(adata, preparation)
     values, cofactor = np.full(adata.n_vars, np.nan), preparation.cofactor
     if cofactor is not None:
         columns = intensity_columns(adata)

@@ -18,6 +18,9 @@ from cytokit.methods.gates import GateTree
 
 GATE, LINEAGE, CELL_TYPE = "gate", "lineage", "cell_type"
 
+#: A large study's layer of the means of all the cells that each row stands in for.
+CELL_MEANS = "cell_means"
+
 _NO_STATES = ["population", "marker", "effect", "ci_low", "ci_high", "statistic", "p_value", "fdr", "note"]
 
 
@@ -74,6 +77,13 @@ def label_keys(adata: AnnData) -> list[str]:
     return [GATE] * (f"{GATE}_members" in adata.obsm) + [
         name for name in columns if adata.obs[name].notna().any()
     ]
+
+
+def shared_gate(supercells: AnnData) -> np.ndarray | None:
+    """Mark the supercells in the `trunk` of their gates, if they have one."""
+    if GATE not in label_keys(supercells) or not (path := trunk(get.gates(supercells))):
+        return None
+    return get.gate_mask(supercells, path).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -134,6 +144,7 @@ class Analysis:
             tables["abundance"] = self._stack({key: self._abundance(key, options) for key in self.keys})
             states = {schema.CLUSTER: pd.DataFrame(columns=_NO_STATES)}
             if np.isin(adapter.channel_roles(self.adata), schema.STATE_ROLES).any():
+                options["layer"] = CELL_MEANS if CELL_MEANS in self.adata.layers else None
                 states = {key: tl.differential_state(self.adata, key, **options) for key in self.keys}
             tables["states"] = self._stack(states)
         return tables

@@ -27,6 +27,7 @@ REPORT = "report.html"
 
 _FIRST_TABLES = ("quality", "counts", "gate_counts", "abundance", "states")
 _FIRST_RESULTS = (STUDY, SUPERCELLS, REPORT, *(f"{name}.csv" for name in _FIRST_TABLES))
+_LARGE = 2e8  # bytes
 _KIND = "cytokit run"
 _LITTER = ("desktop.ini", "thumbs.db", "icon\r")  # what Windows and macOS put into empty folders
 
@@ -45,6 +46,7 @@ class RunFolder:
         self._previous = self.path / ".previous"
         self._overwrite = overwrite
         self._inputs = {Path(it).expanduser().resolve() for it in inputs if isinstance(it, str | os.PathLike)}
+        self._digests: dict[str, str] = {}
 
     def manifest(self) -> dict[str, Any] | None:
         """Read what the last run noted, or give ``None`` if this is not a run folder."""
@@ -52,6 +54,20 @@ class RunFolder:
             with self._locked():
                 self._recover()
         return _read_manifest(self.path)
+
+    def digest(self, path: Path) -> str:
+        """Hash a file. A large one is read only if it was touched since this run or the last one read it."""
+        if not (stamp := _stamp(path)):
+            return file_digest(path)
+        if stamp not in self._digests:
+            known = (_read_manifest(self.path) or {}).get("stamps", {})
+            self._digests[stamp] = known.get(stamp) or file_digest(path)
+        return self._digests[stamp]
+
+    def is_intact(self, name: str) -> bool:
+        """Tell whether a result is as the last run wrote it."""
+        path, written = self.path / name, (self.manifest() or {}).get("results", {})
+        return path.is_file() and self.digest(path) == written.get(name)
 
     def require_ours(self) -> None:
         """Refuse a folder that holds anything but a run, or results that the user has changed."""
@@ -82,7 +98,7 @@ class RunFolder:
 
         Everything changes or nothing does. The work on samples that are not in ``sample_keys`` is dropped.
         """
-        old, new = self._written(), {name: file_digest(self.staging / name) for name in _files(self.staging)}
+        old, new = self._written(), {name: self.digest(self.staging / name) for name in _files(self.staging)}
         names = sorted(new.keys() | (old.keys() - set(keep)))
         changed = self._changed(names, old)
         self._refuse(changed)
@@ -91,7 +107,9 @@ class RunFolder:
         results = {name: old[name] for name in old if name in keep or name in spared & new.keys()}
         results |= {name: digest for name, digest in new.items() if name not in spared}
         before = self.manifest() or {}
-        _write_manifest(self.staging, before | entries | {"finished": True, "results": results})
+        stamps = {stamp: digest for stamp, digest in self._digests.items() if digest in results.values()}
+        entries |= {"finished": True, "results": results, "stamps": stamps}
+        _write_manifest(self.staging, before | entries)
         changes = {
             self.path / name: self.staging / name if name in new or name == MANIFEST else None
             for name in (MANIFEST, *names)
@@ -124,7 +142,7 @@ class RunFolder:
         changed = []
         for name in names:
             with explained(path := self.path / name):
-                if name == STUDY or not path.is_file() or file_digest(path) == written.get(name):
+                if name == STUDY or not path.is_file() or self.digest(path) == written.get(name):
                     continue
                 if path.stat().st_size and not (name == SUPERCELLS and hdf5.is_cut_short(path)):
                     changed.append(name)
@@ -181,6 +199,12 @@ class RunFolder:
         for file in [*self.path.glob(".partial-*"), *self.samples.glob(".partial-*")]:
             with suppress(OSError):
                 file.unlink()
+
+
+def _stamp(path: Path) -> str:
+    """Describe a large file by what changes when it is written to or replaced, but not when it is moved."""
+    state = path.stat()
+    return f"{state.st_size} {state.st_mtime_ns} {state.st_ino}" if state.st_size > _LARGE else ""
 
 
 def _files(folder: Path) -> list[str]:

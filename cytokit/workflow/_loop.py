@@ -1,84 +1,55 @@
 """What a user makes of a first result: renaming, merging, dropping, and going into one population."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import xxhash
 from anndata import AnnData
 
 from cytokit import get, tl
-from cytokit._core import adapter, colours, layers, provenance, schema
+from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.clusterings import cluster_labels, fingerprint_of, number_key
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import quiet
 from cytokit._formats.names import CLUSTERING, DROP, Names
-from cytokit.workflow._analysis import CELL_TYPE, GATE, LINEAGE, label_keys, trunk
+from cytokit._study.plan import StudyPlan
+from cytokit.workflow._analysis import CELL_TYPE, GATE, LINEAGE, label_keys, shared_gate
 from cytokit.workflow._folder import key_of
-from cytokit.workflow._populations import Labelling, once
+from cytokit.workflow._large.study import LargeStudy
+from cytokit.workflow._populations import Labelling, Populations, once
+from cytokit.workflow._sample import SampleFiles
+from cytokit.workflow._samples import join_samples
 
 _NUMBER = number_key(schema.CLUSTER)
 
 
-@dataclass
-class Populations:
-    """A run's supercells on their way from labels to what is analysed."""
-
-    supercells: AnnData
-    #: Where they are among the joined supercells of all samples.
-    rows: np.ndarray | slice = field(default_factory=lambda: slice(None))
-    #: The keys of the files that a later run can reuse.
-    keys: list[str] = field(default_factory=list)
-    #: The table of names for the next run.
-    names: pd.DataFrame | None = None
-    #: The share of each sample that the parent holds.
-    parent_shares: pd.Series | None = None
-
-    def places(self, sizes: Mapping[str, int]) -> dict[str, np.ndarray]:
-        """Say where each sample's supercells are now, given how many it had; -1 for those that are gone."""
-        places = np.full(sum(sizes.values()), -1)
-        places[self.rows] = np.arange(self.supercells.n_obs)
-        return dict(zip(sizes, np.split(places, np.cumsum(list(sizes.values()))[:-1]), strict=True))
-
-    @property
-    def digest(self) -> str:
-        """Sum up which supercells are left."""
-        return "all" if isinstance(self.rows, slice) else xxhash.xxh3_128_hexdigest(self.rows.data)
-
-    def keep(self, mask: np.ndarray) -> None:
-        """Let go of the other supercells."""
-        if not mask.any():
-            raise InputError("That leaves no cells to analyse. Check names= and parent=.")
-        if not mask.all():
-            whole = self.supercells
-            self.rows = np.flatnonzero(mask) if isinstance(self.rows, slice) else self.rows[mask]
-            latest = layers.current_layer(whole)
-            self.supercells = whole[mask].copy()
-            self.supercells.X = self.supercells.layers[latest]
-
-
 def find_populations(
-    supercells: AnnData,
+    plan: StudyPlan,
+    results: dict[str, SampleFiles],
+    large: LargeStudy | None,
     labelling: Labelling,
-    key: str,
-    folder: Path,
     names: Names | None,
     parent: Sequence[str],
     earlier: str | None,
-) -> Populations:
-    """Label the supercells, or reuse their labels, and follow the user's ``names`` and ``parent``.
+) -> tuple[Populations, Names]:
+    """Label the supercells, or reuse their labels, and go into the ``parent``. Gives the names yet to apply.
 
     ``earlier`` is the fingerprint of the clusters that the user last saw in this folder.
     """
-    found = Populations(supercells, keys=[key])
-    once(partial(labelling.apply, mask=shared_gate(supercells)), supercells, folder / f"{key}.labels.npz")
+    key = labelling.key([files.key for files in results.values()], plan.samples)
+    folder = next(iter(results.values())).folder
+    if large:
+        found = large.label(labelling, key)
+    else:
+        found = Populations.of(join_samples(plan.samples, results), results, [key])
+        step = partial(labelling.apply, mask=shared_gate(found.supercells))
+        once(step, found.supercells, folder / f"{key}.labels.npz")
     if parent:
-        if names and _are_for_all_cells(names, supercells, parent, earlier):
-            _apply_names(found, names, earlier=None)
-            names = None
+        applied = None
+        if names and _are_for_all_cells(names, found.supercells, parent, earlier):
+            apply_names(found, names, earlier=None)
+            names, applied = None, names
         inside, samples = _parent_mask(found.supercells, parent), adapter.samples(found.supercells)
         shared = shared_gate(found.supercells)
         weights = pd.Series(adapter.weights(found.supercells))
@@ -86,22 +57,17 @@ def find_populations(
             (weights * mask).groupby(samples, observed=True).sum()
             for mask in (inside, True if shared is None else shared | inside)
         ]
-        found.parent_shares = sizes[0] / sizes[1]
         found.keep(inside)
-        found.keys.append(key := key_of(key, found.digest))
-        once(labelling.cluster, found.supercells, folder / f"{key}.labels.npz")
+        if large:  # which keeps the cell types, as they are now named, with the new clusters
+            found = large.label(labelling, key_of(key, found.digest, applied), found)
+        else:
+            found.keys.append(key := key_of(key, found.digest))
+            once(labelling.cluster, found.supercells, folder / f"{key}.labels.npz")
+        found.parent_shares = sizes[0] / sizes[1]
         provenance.record(
             found.supercells, "parent", f"analysing {listing(parent)}", populations=list(parent)
         )
-    _apply_names(found, names or Names([]), earlier)
-    return found
-
-
-def shared_gate(supercells: AnnData) -> np.ndarray | None:
-    """Mark the supercells in the `trunk` of their gates, if they have one."""
-    if GATE not in label_keys(supercells) or not (path := trunk(get.gates(supercells))):
-        return None
-    return get.gate_mask(supercells, path).to_numpy()
+    return found, names or Names([])
 
 
 def _are_for_all_cells(names: Names, supercells: AnnData, parent: Sequence[str], earlier: str | None) -> bool:
@@ -131,7 +97,7 @@ def _parent_mask(supercells: AnnData, parent: Sequence[str]) -> np.ndarray:
     return mask
 
 
-def _apply_names(found: Populations, names: Names, earlier: str | None) -> None:
+def apply_names(found: Populations, names: Names, earlier: str | None) -> None:
     """Rename clusters and cell types. A cluster that the user names becomes a cell type of that name."""
     supercells = found.supercells
     present = fingerprint_of(supercells, schema.CLUSTER)

@@ -1,7 +1,7 @@
 """From joined supercells to named populations."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
@@ -13,17 +13,104 @@ import pandas as pd
 import xxhash
 from anndata import AnnData
 
-from cytokit import methods, pp, tl
+from cytokit import get, methods, pp, tl
 from cytokit._core import adapter, hdf5, layers, schema, storage
 from cytokit._core.errors import InputError, require_count
 from cytokit._core.files import PathLike, file_digest
+from cytokit._core.labellings import LabelModel
 from cytokit._core.log import collecting, logger, recall
 from cytokit._core.method import describe
 from cytokit._study.design import condition_column
-from cytokit.workflow._analysis import CELL_TYPE
+from cytokit.tl._labels.assign import write_labels
+from cytokit.workflow._analysis import CELL_TYPE, LINEAGE, shared_gate
 from cytokit.workflow._folder import key_of
 from cytokit.workflow._sample import SampleFiles
 from cytokit.workflow._samples import join_layer
+
+
+@dataclass
+class Populations:
+    """A run's supercells, or their stand-ins, on their way from labels to what is analysed."""
+
+    supercells: AnnData
+    results: dict[str, SampleFiles]
+    #: The rows that each sample had at first.
+    sizes: dict[str, int]
+    #: The keys of the files that a later run can reuse.
+    keys: list[str]
+    #: Which of those first rows are left.
+    rows: np.ndarray | slice = field(default_factory=lambda: slice(None))
+    #: The table of names for the next run.
+    names: pd.DataFrame | None = None
+    #: The share of each sample that the parent holds.
+    parent_shares: pd.Series | None = None
+
+    @classmethod
+    def of(cls, supercells: AnnData, results: dict[str, SampleFiles], keys: list[str]) -> "Populations":
+        """Start from rows that are in the order of their samples."""
+        counts = adapter.samples(supercells).value_counts().to_dict()
+        return cls(supercells, results, {sample: counts.get(sample, 0) for sample in results}, keys)
+
+    def numbers(self) -> np.ndarray:
+        """Say where the rows were at first."""
+        return np.arange(sum(self.sizes.values()))[self.rows]
+
+    def places(self) -> dict[str, np.ndarray]:
+        """Say where each sample's first rows are now; -1 for those that are gone."""
+        places = np.full(sum(self.sizes.values()), -1)
+        places[self.rows] = np.arange(self.supercells.n_obs)
+        return dict(zip(self.sizes, np.split(places, np.cumsum(list(self.sizes.values()))[:-1]), strict=True))
+
+    def count_supercells(self) -> int:
+        """Count the supercells that the rows stand for."""
+        return sum(
+            np.count_nonzero(np.append(at >= 0, False)[self.results[sample].stand_ins()])
+            for sample, at in self.places().items()
+        )
+
+    @property
+    def digest(self) -> str:
+        """Sum up which supercells are left."""
+        return "all" if isinstance(self.rows, slice) else xxhash.xxh3_128_hexdigest(self.rows.data)
+
+    def keep(self, mask: np.ndarray) -> None:
+        """Let go of the other supercells."""
+        if not mask.any():
+            raise InputError("That leaves no cells to analyse. Check names= and parent=.")
+        if not mask.all():
+            whole, self.rows = self.supercells, self.numbers()[mask]
+            latest = layers.current_layer(whole)
+            self.supercells = whole[mask].copy()
+            self.supercells.X = self.supercells.layers[latest]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What was learnt from some supercells, to label the others alike."""
+
+    clustering: methods.cluster.Clusterer
+    #: The columns that it writes, without rows.
+    columns: pd.DataFrame
+    cell_types: LabelModel | None = None
+    batch_key: str | None = None
+    correction: Any = None
+
+    def apply(self, supercells: AnnData, mask: np.ndarray | None) -> None:
+        """Correct, name the cell types, and give the numbers of the clusters."""
+        if mask is not None and not mask.any():
+            for name, column in self.columns.items():
+                blank = False if column.dtype == bool else None
+                supercells.obs[name] = column.reindex(supercells.obs_names, fill_value=blank)
+            if self.batch_key:
+                supercells.layers[schema.CORRECTED] = supercells.X
+            return
+        if self.batch_key:
+            with layers.sharing_x():
+                pp.correct_batch(supercells, self.batch_key, method=self.correction, mask_obs=mask)
+        if model := self.cell_types:  # `assign_labels` would take a few unstained samples for another scale
+            cells = adapter.select(supercells, markers=model.markers, mask_obs=mask)
+            write_labels(supercells, cells, model, "assign_labels", n_jobs=None, copy=False)
+        tl.assign_clusters(supercells, self.clustering, mask_obs=mask)
 
 
 @dataclass(frozen=True)
@@ -57,6 +144,13 @@ class Labelling:
             parts.append(file_digest(path))
         return key_of(*parts)
 
+    @property
+    def extends(self) -> bool:
+        """Whether the methods can label supercells that they were not fitted on."""
+        is_harmony = isinstance(methods.batch.METHODS.resolve(self.batch_method), methods.batch.Harmony)
+        clustering = methods.cluster.METHODS.resolve(self.cluster_method)
+        return isinstance(clustering, methods.cluster.Clusterer) and not (self.batch_key and is_harmony)
+
     def apply(self, supercells: AnnData, mask: np.ndarray | None) -> None:
         """Correct, name the cell types, and cluster."""
         options: dict[str, Any] = {"mask_obs": mask, "rng": self.seed}
@@ -70,10 +164,25 @@ class Labelling:
         self.cluster(supercells, mask)
 
     def cluster(self, supercells: AnnData, mask: np.ndarray | None = None) -> None:
-        """Cluster, and name the clusters."""
+        """Cluster, with numbers for names."""
         options = {"method": self.cluster_method, "n_clusters": self.n_clusters, "rng": self.seed}
         tl.cluster(supercells, mask_obs=mask, **options)
-        tl.name_clusters(supercells, key_added=schema.CLUSTER)
+
+    def fit(self, supercells: AnnData) -> Fit:
+        """Do as `apply`, and keep what was learnt."""
+        mask, before, method = shared_gate(supercells), list(supercells.obs), self.batch_method
+        if self.batch_key and not getattr(method, "is_fitted", False):
+            options: dict[str, Any] = {"method": method, "mask_obs": mask, "rng": self.seed}
+            method = pp.fit_batch_correction(supercells, self.batch_key, **options)
+        replace(self, batch_method=method).apply(supercells, mask=mask)
+        columns, types = supercells.obs.drop(columns=before)[:0], get.label_model(supercells, CELL_TYPE)
+        return Fit(get.clustering(supercells), columns, types, self.batch_key, method)
+
+    def fit_clusters(self, supercells: AnnData) -> Fit:
+        """Do as `cluster`, and keep what was learnt, with the columns that the new clusters may divide."""
+        self.cluster(supercells)
+        labels = [name for name in supercells.obs if name.startswith((LINEAGE, CELL_TYPE, schema.CLUSTER))]
+        return Fit(get.clustering(supercells), supercells.obs[labels][:0])
 
 
 @dataclass
@@ -88,7 +197,7 @@ class StepResult(storage.Storable):
 
 
 def once(step: Callable[[AnnData], None], supercells: AnnData, path: Path) -> None:
-    """Do a step and keep what it adds in a file or, if that is there from an earlier run, add it again."""
+    """Do a step that clusters, name the clusters, and keep all that in a file; or take it from there."""
     if is_zipfile(path):
         kept: StepResult = storage.load(path)
         for name, column in kept.obs.items():
@@ -104,6 +213,7 @@ def once(step: Callable[[AnnData], None], supercells: AnnData, path: Path) -> No
     arrays, was_corrected = set(supercells.obsm), schema.CORRECTED in supercells.layers
     with collecting() as warnings:
         step(supercells)
+        tl.name_clusters(supercells, key_added=schema.CLUSTER)
     recall(warnings)
     result = StepResult(
         supercells.obs.drop(columns=columns).reset_index(drop=True),
@@ -126,10 +236,9 @@ def read_reference(reference: AnnData | PathLike, label_key: str) -> AnnData:
     return AnnData(reference.X, labels.to_frame(CELL_TYPE), reference.var)
 
 
-def write_supercells(
-    supercells: AnnData, rows: np.ndarray | slice, results: Mapping[str, SampleFiles], path: Path
-) -> None:
-    """Write the h5ad file, adding these rows of the samples' earlier layers one layer at a time."""
+def write_supercells(found: Populations, path: Path) -> None:
+    """Write the h5ad file, adding the samples' earlier layers one layer at a time."""
+    supercells, results, rows = found.supercells, found.results, found.rows
     packed = supercells.obs.index
     supercells.obs.index = packed.astype(str)
     with hdf5.writing_h5ad(supercells, path) as file:

@@ -80,6 +80,9 @@ class SampleFiles(NamedTuple):
 
     folder: Path
     key: str
+    n_supercells: int = 0
+    #: In a large study, the file that says which stand-in each supercell has.
+    links: Path | None = None
 
     @property
     def summary(self) -> Path:
@@ -104,6 +107,24 @@ class SampleFiles(NamedTuple):
         """Read one of the arrays."""
         with storage.open_arrays(self.arrays) as arrays:
             return arrays[name]
+
+    def counted(self) -> "SampleFiles":
+        """Look up the number of supercells."""
+        with storage.open_arrays(self.arrays) as arrays, arrays.zip.open(f"{arrays.files[0]}.npy") as layer:
+            np.lib.format.read_magic(layer)
+            return self._replace(n_supercells=np.lib.format.read_array_header_1_0(layer)[0][0])
+
+    def stand_ins(self) -> np.ndarray:
+        """Give each supercell the number of the sample's row that stands for it, which may be itself."""
+        if self.links is None:
+            return np.arange(self.n_supercells)
+        with storage.open_arrays(self.links) as arrays:
+            return arrays[self.key]
+
+    def of_cells(self, values: np.ndarray, supercells: np.ndarray | None = None) -> np.ndarray:
+        """Hand a value for each of the sample's rows down to its cells. The last is for cells without any."""
+        supercells = self.array(schema.SUPERCELL) if supercells is None else supercells
+        return values[np.append(self.stand_ins(), -1)][supercells]
 
 
 class Outcome(NamedTuple):

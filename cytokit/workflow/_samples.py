@@ -3,10 +3,11 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,7 @@ def unusable_samples(problems: Mapping[str, str], consequence: str) -> InputErro
     return InputError("\n".join(["Some samples cannot be used:", *lines, f"{consequence} {remedy}"]))
 
 
-def join_samples(plan: StudyPlan, results: Mapping[str, SampleFiles]) -> AnnData:
+def join_samples(sheet: pd.DataFrame, results: Mapping[str, SampleFiles]) -> AnnData:
     """Join the supercells. To spare memory, the layers before the transformed one stay on disk."""
     summaries = [
         storage.load(files.summary) for files in progress(results.values(), "Joining", unit="sample")
@@ -95,7 +96,7 @@ def join_samples(plan: StudyPlan, results: Mapping[str, SampleFiles]) -> AnnData
     counts = [len(summary.obs) for summary in summaries]
     obs = pd.DataFrame(index=supercell_names(dict(zip(results, counts, strict=True)), packed=True))
     obs[schema.SAMPLE] = pd.Categorical(list(results), list(results)).repeat(counts)
-    for name, column in plan.samples.items():
+    for name, column in sheet.items():
         obs[name] = column.array.repeat(counts)
     for name in dict.fromkeys(name for summary in summaries for name in summary.obs):
         obs[name] = join_column([summary.obs for summary in summaries], name)
@@ -104,12 +105,17 @@ def join_samples(plan: StudyPlan, results: Mapping[str, SampleFiles]) -> AnnData
     scale = next(name for name in next(iter(results.values())).layer_names() if name in schema.SCALES)
     values = join_layer(results, scale)
     supercells = AnnData(values, obs, first.var, {schema.UNS: first.uns}, layers={scale: values})
-    for name in {FILES, GATE_COUNTS} & first.uns.keys():
-        table = pd.concat([summary.uns[name] for summary in summaries], ignore_index=True)
-        provenance.store(supercells, name, table.rename(index=str))
+    join_tables(supercells, [summary.uns for summary in summaries])
     join_exact_slots(supercells, [summary.exact for summary in summaries], counts)
-    pp.store_quality(supercells, [summary.uns for summary in summaries])
     return supercells
+
+
+def join_tables(supercells: AnnData, parts: list[dict[str, Any]]) -> None:
+    """Give joined supercells the tables of files, gates and quality that their parts had."""
+    for name in {FILES, GATE_COUNTS} & parts[0].keys():
+        table = pd.concat([part[name] for part in parts], ignore_index=True)
+        provenance.store(supercells, name, table.rename(index=str))
+    pp.store_quality(supercells, parts)
 
 
 def join_layer(results: Mapping[str, SampleFiles], layer: str) -> np.ndarray:
@@ -127,11 +133,11 @@ def join_column(tables: list[pd.DataFrame], name: str) -> Any:
     """Join one column of the samples' tables; where a table lacks it, it is missing."""
     example = next(table[name] for table in tables if name in table)
     parts = [table[name] if name in table else example[:0].reindex(table.index) for table in tables]
-    return (
-        union_categoricals(parts)
-        if example.dtype == "category"
-        else pd.concat(parts, ignore_index=True).array
-    )
+    if example.dtype != "category":
+        return pd.concat(parts, ignore_index=True).array
+    if len({part.cat.categories.dtype for part in parts}) > 1:  # pandas has two types for text
+        parts = [part.cat.rename_categories(part.cat.categories.astype(str)) for part in parts]
+    return union_categoricals(parts)
 
 
 def _stamp(plan: StudyPlan) -> str:
@@ -148,13 +154,26 @@ def _known_digests(folder: Path) -> dict[str, list[str]]:
     return {}
 
 
-def probe_events(
-    probe: AnnData, plan: StudyPlan, results: Mapping[str, SampleFiles], places: Mapping[str, np.ndarray]
-) -> tuple[np.ndarray, pd.Categorical]:
-    """Give each of the probe's events its row among the analysed supercells, or why it was removed."""
-    rows, codes, totals = np.empty(probe.n_obs, int), np.empty(probe.n_obs, np.int8), plan.n_events
+@dataclass
+class ProbeMarks(storage.Storable):
+    """Each of the probe's events' supercell within its sample, and why it was removed."""
+
+    supercells: np.ndarray
+    reasons: pd.Categorical
+
+
+def probe_marks(
+    probe: AnnData, plan: StudyPlan, results: Mapping[str, SampleFiles], path: Path
+) -> ProbeMarks:
+    """Look up what became of the probe's events, unless the file has it from an earlier run."""
+    if is_zipfile(path):
+        return storage.load(path)
+    supercells, codes, totals = np.empty(probe.n_obs, np.int32), np.empty(probe.n_obs, np.int8), plan.n_events
     for sample, own in adapter.group_rows(adapter.samples(probe)).items():
         events = np.r_[tuple(stretches(totals[sample], len(totals)))]
-        rows[own] = np.append(places[sample], -1)[results[sample].array(schema.SUPERCELL)[events]]
-        codes[own] = results[sample].array("qc_reason")[events]
-    return rows, pd.Categorical.from_codes(codes, storage.load(results[sample].summary).reasons)
+        with storage.open_arrays(results[sample].arrays) as arrays:
+            supercells[own], codes[own] = arrays[schema.SUPERCELL][events], arrays["qc_reason"][events]
+    reasons = storage.load(results[sample].summary).reasons
+    marks = ProbeMarks(supercells, pd.Categorical.from_codes(codes, reasons))
+    storage.save(marks, path, compress=False)
+    return marks

@@ -1,103 +1,32 @@
 """The table for Prism: each population's counts and intensities, from the single cells of each sample."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
-from zipfile import is_zipfile
 
 import numpy as np
 import pandas as pd
-import xxhash
 
-from cytokit import get
-from cytokit._core import layers, provenance, schema, storage
+from cytokit._core import schema
 from cytokit._core.files import replacing
-from cytokit._core.parallel import map_samples
-from cytokit._study.design import uncorrected_layer
 from cytokit._study.plan import StudyPlan
-from cytokit._study.preparation import Preparation
 from cytokit.get._stats.summary import HEADINGS
-from cytokit.workflow._analysis import GATE, Analysis
-from cytokit.workflow._folder import key_of
-from cytokit.workflow._sample import SampleFiles, read_prepared
-from cytokit.workflow._samples import choose_workers
+from cytokit.workflow._analysis import Analysis
 
 _COUNTS = ["count", "% of parent", "% of total"]
-_MEMBERS = f"{GATE}_members"
 #: A worksheet ends here.
 _MOST_COLUMNS = 16_384
 #: A larger workbook is slow to write and to open, so of the intensities it then holds only medians.
 _MOST_VALUES = 500_000
 
 
-class Job(NamedTuple):
-    """One sample's files, and the populations of each of its supercells."""
-
-    plan: StudyPlan
-    files: SampleFiles
-    analysed: np.ndarray
-    labels: dict[str, np.ndarray]  # numbers, or the bits of gates
-
-
-@dataclass
-class Intensities(storage.Storable):
-    """A row per sample, kind and numbered population, with a column per measure."""
-
-    table: pd.DataFrame
-
-
-def summarise(
-    analysis: Analysis,
-    places: Mapping[str, np.ndarray],
-    plan: StudyPlan,
-    preparation: Preparation,
-    results: Mapping[str, SampleFiles],
-    client: Any,
-) -> tuple[pd.DataFrame, str]:
-    """Give a row per sample and population, and the key of the file from which a later run can take it.
-
-    ``places`` has, for each sample, where its supercells are among those analysed. Supercells keep only
-    means, so medians and spreads need the files once more. A mere renaming does not.
-    """
-    supercells = analysis.adata
-    # Numbered as they first appear, which does not depend on their names.
-    numbered = {key: pd.factorize(supercells.obs[key].array) for key in analysis.keys if key != GATE}
-    labels = {key: codes.astype(np.int16) for key, (codes, _) in numbered.items()}
-    labels |= {GATE: supercells.obsm[_MEMBERS]} if GATE in analysis.keys else {}
-    thresholds = get.marker_calls(supercells, uncorrected_layer(supercells))
-    digests = [xxhash.xxh3_128_hexdigest(it.tobytes()) for it in (*labels.values(), *places.values())]
-    key = key_of([files.key for files in results.values()], digests, thresholds.to_csv())
-    path = next(iter(results.values())).folder / f"{key}.intensities.npz"
-    if not is_zipfile(path):
-        jobs = {
-            sample: Job(
-                plan.select(sample), results[sample], at >= 0, {k: it[at] for k, it in labels.items()}
-            )
-            for sample, at in places.items()
-            if (at >= 0).any()
-        }
-        measure = partial(_measure, preparation, provenance.stored(supercells, f"{GATE}_tree"), thresholds)
-        parts = map_samples(
-            measure,
-            jobs,
-            size=lambda job: sum(job.plan.n_events.values()),
-            title="Intensities",
-            client=client,
-            **choose_workers(plan, len(jobs)),
-        )
-        storage.save(Intensities(pd.concat(parts.values(), ignore_index=True)), path, compress=False)
-    found = storage.load(path).table
-    for kind, (_, names) in numbered.items():
-        own = found["labels"] == kind
-        found.loc[own, "population"] = np.asarray(names, object)[found["population"][own].astype(int)]
+def summarise(analysis: Analysis, intensities: pd.DataFrame, plan: StudyPlan) -> pd.DataFrame:
+    """Give a row per sample and population, with what `Cells.measure` found."""
     shares = pd.concat([_shares(analysis, kind) for kind in analysis.keys], ignore_index=True)
-    table = shares.merge(found, "left", [schema.SAMPLE, "labels", "population"])
+    rows = pd.MultiIndex.from_frame(shares[["labels", "population", schema.SAMPLE]])
+    table = pd.concat([shares, intensities.reindex(rows).reset_index(drop=True)], axis=1)
     sheet = plan.samples.drop(columns=[schema.SAMPLE, *table.columns], errors="ignore")
     sheet = sheet.loc[table[schema.SAMPLE]].reset_index()
-    return pd.concat([sheet, table.drop(columns=schema.SAMPLE)], axis=1), key
+    return pd.concat([sheet, table.drop(columns=schema.SAMPLE)], axis=1)
 
 
 def wide(summary: pd.DataFrame) -> pd.DataFrame:
@@ -170,26 +99,3 @@ def _shares(analysis: Analysis, kind: str) -> pd.DataFrame:
         "parent": cells.denominators("parent").repeat(n_samples),
     }
     return pd.DataFrame(about | {name: it.T.ravel() for name, it in zip(_COUNTS, values, strict=True)})
-
-
-def _measure(
-    preparation: Preparation, tree: str | None, thresholds: pd.DataFrame, sample: str, job: Job
-) -> pd.DataFrame:
-    with layers.sharing_x():
-        cells = read_prepared(job.plan, preparation)
-    links = job.files.array(schema.SUPERCELL)
-    mask, parts = np.append(job.analysed, False)[links], []
-    for kind, labels in job.labels.items():
-        if kind == GATE:
-            cells.obsm[_MEMBERS] = labels[links]
-            provenance.store(cells, f"{GATE}_tree", tree)
-        elif (labels[job.analysed] >= 0).any():
-            cells.obs["population"] = pd.Categorical.from_codes(labels[links], np.arange(labels.max() + 1))
-        else:
-            continue
-        groupby = GATE if kind == GATE else "population"
-        table = get.population_summary(cells, groupby, thresholds=thresholds, wide=False, mask_obs=mask)
-        measures = table.iloc[:, table.columns.get_loc(_COUNTS[-1]) + 1 :].astype(np.float32)
-        about = {schema.SAMPLE: sample, "labels": kind, "population": table["population"].to_numpy(object)}
-        parts.append(pd.concat([pd.DataFrame(about), measures], axis=1))
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

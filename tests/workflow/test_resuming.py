@@ -53,7 +53,7 @@ def test_only_what_changed_is_redone(run, work, study, tmp_path):
     changed.write_bytes(content[:-400] + content[-472:-400] + content[-328:])
     os.utime(changed, ns=(before.st_atime_ns, before.st_mtime_ns))
     run(n_clusters=5)
-    assert work() == {"D02", "labels"} and len(list((tmp_path / "out/samples").glob("*.npz"))) == 3 * 8 + 2
+    assert work() == {"D02", "labels"} and len(list((tmp_path / "out/samples").glob("*.npz"))) == 3 * 8 + 3
 
 
 def test_names_redo_no_labels_and_other_options_no_cleaning(run, work):

@@ -89,7 +89,7 @@ def population_summary(
     wanted = _statistics(adata, statistics)
     columns = adapter.marker_columns(adata, markers, schema.MARKER_ROLES) if wanted else np.empty(0, int)
     layer = layer or (_instrument_layer(adata) if wanted else None)
-    cuts = _thresholds(adata, columns, thresholds) if "percent_positive" in wanted else None
+    cuts = positive_above(adata, columns, thresholds) if "percent_positive" in wanted else None
     measures = ["% of parent", "% of total"]
     measures += [f"{HEADINGS[name]} {marker}" for name in wanted for marker in adata.var_names[columns]]
     tables, taken = [], set()
@@ -130,7 +130,7 @@ def _instrument_layer(adata: AnnData) -> str | None:
     return layer
 
 
-def _thresholds(adata: AnnData, columns: np.ndarray, given: Thresholds) -> pd.Series:
+def positive_above(adata: AnnData, columns: np.ndarray, given: Thresholds) -> pd.Series:
     """Give each marker its threshold: infinite if all cells are of one kind, and NaN if that is not known."""
     if given is None:
         given = marker_calls(adata, uncorrected_layer(adata))

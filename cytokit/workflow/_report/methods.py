@@ -144,6 +144,10 @@ _SENTENCES: dict[str, Callable[[Step], str]] = {
     "transfer_labels": lambda step: (
         f"Cell types were transferred from a CITE-seq reference with {_method(step)}."
     ),
+    "draw": lambda step: (
+        f"The fit used {step['n_drawn']:,} of {step['n_supercells']:,} supercells, drawn and weighted so as "
+        "to keep rare ones, and was then applied to all."
+    ),
     "parent": lambda step: f"Only the cells of {' and '.join(step['populations'])} were analysed.",
     "names": lambda step: (
         "Populations were then renamed or merged"
