@@ -1,4 +1,4 @@
-"""Naming cells with no table: python -m benchmarks.naming [raw gated subsets scores dropped alone speed]
+"""Naming cells with no table: python -m benchmarks.naming [raw gated subsets scores dropped alone ...]
 
 The score is macro F1 over the lineages with 50 events or more, on events that have a lineage. Macrophages
 count as monocytes, "other T" is left out, and an event that was removed or left unknown is an error.
@@ -121,14 +121,17 @@ def raw():
     _lineages("lineage macro F1, from the raw files", ((name, load(name)) for name in RAW))
 
 
-def gated():
-    _lineages("lineage macro F1, gated sets", ((name, load(name)) for name in GATED))
+def _adtnorm_studies():
     cells = load("adtnorm_studies")
-    studies = [
+    return [
         (name, cells[rows].copy()) for name, rows in cells.obs.groupby("study", observed=True).indices.items()
     ]
-    _lineages("adtnorm_studies, each on its own", studies)
-    _lineages("adtnorm_studies, pooled without batch correction", [("pooled", cells)])
+
+
+def gated():
+    _lineages("lineage macro F1, gated sets", ((name, load(name)) for name in GATED))
+    _lineages("adtnorm_studies, each on its own", _adtnorm_studies())
+    _lineages("adtnorm_studies, pooled without batch correction", [("pooled", load("adtnorm_studies"))])
 
 
 def _subsets(name):
@@ -204,10 +207,9 @@ def dropped():
     show("the worst panels", table.nlargest(6, "wrong"))
 
 
-def alone():
+def _alone(title, studies):
     rows = []
-    for name in [*RAW, *GATED]:
-        cells = load(name)
+    for name, cells in studies:
         within, truth = named(cells)["lineage"], cells.obs["truth"]
         for lineage in (
             truth.value_counts().loc[lambda sizes: sizes >= 200].index.drop("other T", errors="ignore")
@@ -219,8 +221,18 @@ def alone():
             before = _verdicts(part.obs["truth"], within[part.obs_names])
             rows.append({"data": name, "lineage": lineage, **found, "wrong within all": before["wrong"]})
     table = pd.DataFrame(rows)
-    show(f"one lineage alone: the mean of {len(table)}", [table.mean(numeric_only=True)])
-    show("the worst", table.loc[(table["wrong"] - table["wrong within all"]).nlargest(10).index])
+    show(f"one lineage alone, {title}: the mean of {len(table)}", [table.mean(numeric_only=True)])
+    show("the worst", table.loc[(table["wrong"] - table["wrong within all"]).nlargest(6).index])
+
+
+def alone():
+    _alone("the sets that shaped the rules", ((name, load(name)) for name in [*RAW, *GATED]))
+
+
+def alone_held_out():
+    """Sets that did not shape the rules for one lineage: buus_2021_T did."""
+    others = [(name, cells) for name, cells in _adtnorm_studies() if name != "buus_2021_T"]
+    _alone("other sets", [*others, ("hipc_tcell", load("hipc_tcell"))])
 
 
 def speed():
@@ -231,6 +243,8 @@ def speed():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (raw, gated, subsets, scores, dropped, alone, speed)}
+    parts = {
+        part.__name__: part for part in (raw, gated, subsets, scores, dropped, alone, alone_held_out, speed)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

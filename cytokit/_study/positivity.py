@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from functools import lru_cache
+from hashlib import sha256
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ _CELLS = 60_000
 _CONTROL_SHARE = 0.995
 _FMO = re.compile(r"(?<![a-z])fmo(?![a-z])|fmo(?=cd\d)|(?<=\d)fmo", re.IGNORECASE)
 _UNSTAINED = re.compile(r"(?<![a-z])(un[\W_]?stained|no[\W_]?stain)(?![a-z])", re.IGNORECASE)
+#: Recent calls, by a digest of the cells, which themselves are not kept.
+_known_calls: dict[tuple, list[Call]] = {}
 
 
 def marker_calls(adata: AnnData, layer: str | None = None) -> pd.DataFrame:
@@ -106,7 +108,7 @@ def _levels(
             map(_linear, call_markers(np.arcsinh(values / cofactors), graded, arcsinh=True), cofactors)
         )
     else:
-        calls = list(_calls(values.tobytes(), tuple(graded), is_arcsinh))
+        calls = _calls(values, graded, is_arcsinh)
     for at, name in enumerate(names):
         tube = name if name in controls else ""
         if len(controls.get(tube, ())) >= FEWEST:
@@ -116,10 +118,14 @@ def _levels(
     return pd.DataFrame(calls, names)
 
 
-@lru_cache(2)
-def _calls(values: bytes, graded: tuple[bool, ...], is_arcsinh: bool) -> list[Call]:
+def _calls(values: np.ndarray, graded: np.ndarray, is_arcsinh: bool) -> list[Call]:
     """Call the markers once, though names, heatmaps and tables each ask about the same cells."""
-    return call_markers(np.frombuffer(values).reshape(-1, len(graded)), np.array(graded), arcsinh=is_arcsinh)
+    key = sha256(np.ascontiguousarray(values).data).digest(), *graded.tolist(), is_arcsinh
+    if (calls := _known_calls.get(key)) is None:
+        if len(_known_calls) >= 16:
+            _known_calls.clear()
+        calls = _known_calls[key] = call_markers(values, graded, arcsinh=is_arcsinh)
+    return list(calls)
 
 
 def _linear(call: Call, cofactor: float) -> Call:

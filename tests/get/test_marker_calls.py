@@ -19,10 +19,11 @@ def test_one_peak_is_never_split(n_cells):
         heavy=np.arcsinh(0.4 * rng.standard_t(4, n_cells)),
         ions=np.arcsinh(rng.poisson(1.5, n_cells) / 5),
         bright=rng.normal(4, 0.6, n_cells),
-        between=rng.normal(1.8, 0.5, n_cells),
+        dim=rng.normal(1.9, 0.45, n_cells),
+        between=rng.normal(1.5, 0.65, n_cells),
         skewed=rng.gamma(3, 0.5, n_cells),
     )
-    assert calls["call"].tolist() == ["all negative"] * 3 + ["all positive", "unknown", "unknown"]
+    assert calls["call"].tolist() == ["all negative"] * 3 + ["all positive"] * 2 + ["unknown"] * 2
     assert calls["threshold"].isna().all()
 
 

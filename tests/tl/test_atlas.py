@@ -73,6 +73,34 @@ def test_one_population_alone_is_named_as_within_the_whole(blood, population):
     assert (alone == part.obs["lineage"].astype(object)).mean() > 0.9
 
 
+@pytest.mark.parametrize(
+    ("lineage", "levels"),
+    [
+        ("B", "CD45 5, CD19 1.9, HLA-DR 4"),
+        ("monocyte", "CD45 5, CD64 2, CD11c 3, CD11b 3, HLA-DR 3"),
+        ("progenitor", "CD45 3, CD34 2, HLA-DR 3"),
+        ("CD4 T", "CD45 5, CD3 2, CD4 4"),
+        ("CD4 T", "CD45 5, CD3 4, CD4 4, CD8 1.2"),
+    ],
+)
+def test_sorted_cells_are_named_despite_a_dim_stain_or_raised_background(lineage, levels):
+    cells = stained(
+        {lineage: (1, levels)}, "CD45 CD3 CD4 CD8 CD19 CD14 CD16 CD34 CD64 CD11b CD11c HLA-DR CD56"
+    )
+    assert commonest(named(cells), at_least=0.95) == {lineage: lineage}
+
+
+def test_cells_that_glow_in_every_channel_are_not_positive():
+    cells = stained({"glowing": (1, "CD3 1.7, CD19 1.7, CD56 1.7, CD14 1.7")})
+    cells.X = np.vstack([np.full(4, -0.1), cells.X[1:]])  # below zero, as only fluorescence can be
+    assert "all positive" not in set(ck.get.marker_calls(cells)["call"])
+
+
+def test_channels_without_the_stains_names_get_a_remedy(caplog):
+    named(stained({"a": (1, "FITC-A 4"), "b": (1, "PE-A 4")}))
+    assert "No cell type can be named from 'FITC-A'" in caplog.text
+
+
 def test_one_population_alone_with_a_table(blood):
     signs = [[1, -1, -1, -1], [-1, 1, -1, -1], [-1, -1, 1, -1], [-1, -1, -1, 1]]
     table = pd.DataFrame(signs, ["T", "B", "NK", "monocyte"], ["CD3", "CD19", "CD56", "CD14"])

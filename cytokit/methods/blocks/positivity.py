@@ -17,6 +17,8 @@ SPLIT, NEGATIVE, POSITIVE, UNKNOWN = "split", "all negative", "all positive", "u
 #: Background reaches this far, and cells beyond `CLEAR` are positive unless the data show otherwise.
 BACKGROUND, CLEAR = 1.0, 2.3
 FEWEST = 30
+#: Nearly all the cells of a dim but positive peak lie beyond this.
+_DIM = 0.8
 _STEP, _BANDWIDTH = 0.05, 0.18
 #: How many standard errors make a valley or a shoulder more than noise.
 _SURE = 3.5
@@ -140,9 +142,11 @@ def call_on_axes(
     """Call some columns, by default all, given each one's background and the size of its step."""
     steps = np.asfortranarray((values - zeros) / units)
     expected, calls = _from_other_markers(steps), []
+    # Cells that glow are raised in every channel. If some channels are dark, a raised one is stained.
+    is_dark = np.quantile(np.median(steps[:: 1 + len(steps) // 2000], axis=0), 0.2) < 0.5
     for at in range(len(units)) if columns is None else columns:
         zero, unit = zeros[at], units[at]
-        call = _call(steps[:, at], expected[:, at], graded is not None and graded[at])
+        call = _call(steps[:, at], expected[:, at], graded is not None and graded[at], is_dark)
         cut, negative, positive, bright = (float(zero + unit * level) for level in (call[1], *call[3:6]))
         calls.append(Call(call.call, cut, call.reason, negative, positive, bright, float(unit), float(zero)))
     return calls
@@ -155,7 +159,7 @@ def are_one_lineage(cells: np.ndarray, calls: Sequence[Call]) -> bool:
     return bool(divides.mean() < 0.45 and (divides & [call.reason == VALLEY for call in calls]).mean() < 0.26)
 
 
-def _call(steps: np.ndarray, expected: np.ndarray, graded: bool) -> Call:
+def _call(steps: np.ndarray, expected: np.ndarray, graded: bool, is_dark: bool) -> Call:
     if len(steps) < FEWEST:
         return Call(UNKNOWN, CLEAR, "there are too few cells", 0, 2 * CLEAR, 2 * CLEAR)
     curve = Curve(steps)
@@ -201,10 +205,13 @@ def _call(steps: np.ndarray, expected: np.ndarray, graded: bool) -> Call:
         if peaks[0] > background
         else curve.median(high=background + 0.5)
     )
+    cut, middle = min(CLEAR, peak / 2), curve.median()
+    if peak > CLEAR and curve.quantile(0.02) > background:
+        return Call(POSITIVE, cut, "one peak, well above background", 0, peak, max(cut, peak - 1.5))
+    if is_dark and middle > 1.4 and curve.quantile(0.05) > _DIM:
+        cut = float(np.clip(curve.quantile(0.01), 0.6, middle / 2))
+        return Call(POSITIVE, cut, "one peak, clear of background", 0, middle, max(CLEAR, middle - 1.5))
     if peak > CLEAR:
-        cut = min(CLEAR, peak / 2)
-        if curve.quantile(0.02) > background:
-            return Call(POSITIVE, cut, "one peak, well above background", 0, peak, max(cut, peak - 1.5))
         if not np.isnan(apart := _set_apart(steps, expected, 0.15)):
             return split(max(background, apart), APART)
         return Call(UNKNOWN, cut, "one broad peak that reaches down to background", 0, peak, peak)

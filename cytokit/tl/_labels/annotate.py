@@ -88,6 +88,12 @@ def annotate(
             )
         cells = adapter.select(adata, layer=layer, markers=estimator.markers_, mask_obs=mask_obs)
         require_transformed(cells.values)
+        if estimator.types_.empty:
+            logger.warning(
+                "No cell type can be named from %s. If those are not the stains' names, give a panel that "
+                "names them: `cytokit info --write-panel panel.csv` writes one to fill in.",
+                listing(matches["marker"], 4),
+            )
         model = _model(adata, cells, layer, estimator, key_added, estimator.types_.index, matches)
         used = {"layer": layer, "atlas": atlas and Path(atlas).name, "species": estimator.species_}
         return write_labels(adata, cells, model, "annotate", n_jobs, copy, **used)

@@ -169,7 +169,10 @@ class Mixture:
                 if lacks.any() or call.call != SPLIT
                 else self._named & is_there & (self._levels[at] == "-")
             )
-            if sizes[lacks].sum() < 0.02 * sizes.sum() or not (others := is_there & ~lacks).any():
+            if (
+                sizes[lacks].sum() < 0.02 * sizes.sum()
+                or not (others := is_there & ~lacks & ~self._is_doublet).any()
+            ):
                 # With no lineage to show what negative looks like, only clear signal counts.
                 self.calls.loc[call.Index, "threshold"] = max(call.threshold, call.zero + 2 * call.unit)
                 continue

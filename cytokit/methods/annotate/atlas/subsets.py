@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from cytokit.methods.annotate.atlas.panel import EITHER, Conditions
 from cytokit.methods.blocks.positivity import (
+    CLEAR,
     FEWEST,
     NEGATIVE,
     POSITIVE,
@@ -65,9 +66,17 @@ def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -
     for own, rival in [(pair["+"], pair["-"]) for pair in pairs if {"+": pair["-"], "-": pair["+"]} in pairs]:
         call, is_rival = calls[own], cells[:, rival] > calls[rival].threshold
         is_clear = calls[rival].call == SPLIT and calls[rival].positive > calls[rival].zero + 2 * call.unit
-        if call.reason == VALLEY or call.is_controlled or not is_clear:
+        if call.reason == VALLEY or call.is_controlled:
             continue
-        if min(is_rival.sum(), (~is_rival).sum()) >= FEWEST:
+        if is_rival.mean() > 0.97 and call.call != POSITIVE and calls[rival].call in (SPLIT, POSITIVE):
+            # All the cells are the rival's, as after a sort, so whatever is not clear is their background.
+            if (
+                np.median(cells[:, own])
+                < (clear := call.zero + CLEAR * call.unit)
+                < np.median(cells[:, rival])
+            ):
+                calls[own] = call._replace(call=NEGATIVE, threshold=max(call.threshold, clear))
+        elif is_clear and min(is_rival.sum(), (~is_rival).sum()) >= FEWEST:
             negative, most, end = np.quantile(cells[is_rival, own], [0.5, 0.8, 0.95])
             end = min(end, negative + 2 * (most - negative))  # double positives are no part of the control
             if (positive := np.quantile(cells[~is_rival, own], 0.7)) > max(end, negative + 0.7 * call.unit):
