@@ -106,6 +106,11 @@ def ticks(axis: Axis, room: float = 0.085) -> tuple[dict[float, str], np.ndarray
     step = next(step for step in np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough)) if step >= rough)
     unit, suffix = (1e6, "M") if step >= 5e5 else (1e3, "K") if step >= 5e3 else (1, "")
     values = np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step
+    if axis.scale and not isinstance(axis.scale, Linear):  # even steps crowd towards the top of such a scale
+        places, kept = to_fraction(axis, values), list[int]()
+        for at, place in enumerate(places):
+            kept += [at] * bool(not kept or place - places[kept[-1]] > 1.53 * room)
+        values = values[kept]
     return {
         value: f"{value / unit:g}{suffix}".replace("-", "−") if value else "0" for value in values.tolist()
     }, np.empty(0)

@@ -113,3 +113,9 @@ def test_more_detectors_than_dyes_are_unmixed_by_least_squares():
 def test_bad_gates_are_refused(make, cause):
     with pytest.raises(ck.InputError, match=cause):
         make()
+
+
+def test_ticks_within_one_decade_do_not_crowd():
+    axis = g.Axis("DNA", scale=g.Arcsinh(5), ends=(4.1, 8.2))  # from 150 to 9,000
+    places = np.sort(display.to_fraction(axis, np.array(list(display.ticks(axis, 0.1)[0]))))
+    assert len(places) > 1 and np.diff(places).min() > 0.15
