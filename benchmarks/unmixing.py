@@ -58,12 +58,29 @@ def spillover(sheet, beads):
     show("Cell controls against bead controls, in percentage points", rows)
 
 
+def as_a_sample(model):
+    return lambda light: model.solver(light)(light)
+
+
+def leak_in_a_population(solve, light, steps, usual):
+    """A bright dye marks a third of the cells, and only those carry the faint one."""
+    n, marked, leaks = len(steps), np.arange(len(light)) % 3 == 0, []
+    for faint in range(n):
+        bright = (faint + n // 2) % n
+        before, after = (
+            solve(light + np.outer(marked, 40 * steps[bright] + level * steps[faint]))[marked, :n]
+            for level in (0, 1.5)
+        )
+        leaks.append(np.delete(np.abs((after - before).mean(axis=0)) / usual, faint).max())
+    return np.median(leaks).round(3)
+
+
 def unmixing(name, spectra, unstained, stained):
     """Learn on half of the unstained cells, and plant each dye in the other half at 3 SD."""
     learnt, held = unstained[::2].copy(), unstained[1::2].copy()
     light, n = held[:, list(spectra.columns)].X.astype(float), len(spectra)
     solvers = {
-        method: ck.pp.fit_unmixing(learnt, spectra, method=method, unstained=learnt).solver()
+        method: as_a_sample(ck.pp.fit_unmixing(learnt, spectra, method=method, unstained=learnt))
         for method in ("ols", "wls", "percell", "denoised")
     }
     usual, rows = robust_sd(solvers["ols"](light))[:n], []
@@ -95,6 +112,7 @@ def unmixing(name, spectra, unstained, stained):
                 "separation": np.median(2 * gains / (robust_sd(own) + robust_sd(empty)) / 3),
                 "leak": np.median(leaks.max(axis=1)).round(3),
                 "worst leak": leaks.max().round(3),
+                "in a population": leak_in_a_population(solve, light, steps, usual),
                 "width beside a stain": np.median(spreads),
             }
         )

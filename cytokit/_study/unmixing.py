@@ -15,7 +15,8 @@ from cytokit._core import adapter, layers, provenance, schema, storage
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike
 from cytokit._core.log import logger
-from cytokit._core.parallel import library_threads, map_chunks
+from cytokit._core.parallel import library_threads, map_threads
+from cytokit._core.row_blocks import Rows, row_blocks
 from cytokit._formats.fcs.dataset import FCS_SUFFIXES
 from cytokit._formats.matrices import read_labelled_numbers, read_spillover
 from cytokit._formats.tables import Table
@@ -41,6 +42,8 @@ METHODS = {
     "wls": "weighted least squares",
     "ols": "ordinary least squares",
 }
+#: The most cells of a sample on which the means of its populations are taken.
+_AVERAGED_CELLS = 20_000
 _GLOW = re.compile(r"(AF|auto.?fluo[a-z]*)([ _-]?\d\d?)?(-A)?", re.IGNORECASE)
 
 
@@ -66,12 +69,12 @@ class Unmixing(storage.Storable):
         """Write the model to a file that ``ck.io.read_model`` opens."""
         storage.export(self, path, overwrite=overwrite)
 
-    def solver(self) -> unmixing.Solver:
-        """Give the function from detectors to dyes."""
+    def solver(self, sample: np.ndarray | None = None) -> unmixing.Solver:
+        """Give the function from detectors to dyes, for the sample that some events x detectors come from."""
         spectra = self.spectra.to_numpy()
         if self.library is None:
             return unmixing.least_squares(spectra, self.weights)
-        return unmixing.per_cell(spectra[:-1], spectra[-1], self.library, self.method == "denoised")
+        return unmixing.per_cell(spectra[:-1], spectra[-1], self.library, self.method == "denoised", sample)
 
 
 def read_spectra(spectra: Table | Unmixing) -> pd.DataFrame:
@@ -188,15 +191,23 @@ def apply_unmixing(adata: AnnData, model: Unmixing, var: pd.DataFrame, layer: st
     kept = np.setdiff1d(np.arange(adata.n_vars), columns)
     raw, x = layers.layer_and_x((adata.n_obs, len(var)))
 
-    def fill(rows: slice) -> None:
+    def solver(rows: Rows) -> unmixing.Solver:
+        step = max(1, -(-adapter.count_rows(rows) // _AVERAGED_CELLS))
+        some = np.arange(rows.start, rows.stop, step) if isinstance(rows, slice) else rows[::step]
+        return model.solver(values[some].take(columns, axis=1))
+
+    def fill(task: tuple[str, Rows]) -> None:
+        solve, rows = solvers[task[0]], task[1]
         raw[rows, : len(kept)] = values[rows].take(kept, axis=1)
         with np.errstate(invalid="ignore"):  # an event that lacks a value lacks them all
             raw[rows, len(kept) :] = solve(values[rows].take(columns, axis=1))
         x[rows] = raw[rows]
 
     with library_threads(1):
-        solve = model.solver()
-        map_chunks(fill, adata.n_obs, 4096)
+        samples = adapter.samples(adata)
+        by_sample = adapter.group_rows(samples)
+        solvers = dict(zip(by_sample, map_threads(solver, by_sample.values()), strict=True))
+        map_threads(fill, row_blocks(samples, 4096))
     obs = {name: column.array.copy() for name, column in adata.obs.items()}
     cells = new_cells(raw, x, obs, adata.obs.index, var)
     join_records(cells, [adata])

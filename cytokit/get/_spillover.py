@@ -207,7 +207,10 @@ def spillover_errors(
     found, columns = [], np.arange(0)
     if schema.TRANSFORMED not in adata.layers and instrument_of(adata, raw_values(adata)) != "mass":
         values, columns = linear_probe(adata, markers, mask_obs, 50_000)
+        # A viability dye may be read in two detectors on purpose, as Hoechst is.
+        is_viability = adapter.channel_kinds(adata)[columns] == "viability"
         found = find_residuals(values, negative_spreads(values))
+        found = [pair for pair in found if not (is_viability[pair.source] and is_viability[pair.target])]
     pairs = pd.DataFrame(found, columns=list(Residual._fields)).astype(float)
     sources, targets = (columns[pairs[side].to_numpy(int)] for side in ("source", "target"))
     channels = np.array(detectors(adata))

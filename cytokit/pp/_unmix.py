@@ -92,7 +92,8 @@ def fit_unmixing(
         ``"ols"`` is ordinary least squares. ``"wls"`` weighs each detector by one over its mean in the
         study. ``"percell"`` gives each cell the likeliest autofluorescence from a library learnt on unstained
         cells, and fits by generalised least squares. ``"denoised"`` also takes out of each dye the noise that
-        the cell's absent dyes show; it is the default if there are unstained cells, and else ``"ols"`` is.
+        the cell's absent dyes show, and keeps the means of each sample's populations as ``"percell"`` has
+        them. It is the default if there are unstained cells, and else ``"ols"`` is.
     unstained
         Unstained cells of the same tissue, as an AnnData or files. By default those that were among the
         controls: the DataFrame from `estimate_spectra` carries their library, but a CSV file of it does not.

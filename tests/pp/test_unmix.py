@@ -49,6 +49,25 @@ def test_a_planted_dye_comes_back_whole_in_every_cell(blank, spectra, level):
     assert np.quantile(np.abs(gained[:, 2] / level - 1), 0.99) < 0.01
 
 
+@pytest.mark.parametrize("share", [1, 0.3])
+def test_a_faint_dye_does_not_shift_the_mean_of_its_neighbour(tmp_path, spectra, share):
+    """Only the second sample has it, on all its cells or on those with a bright dye."""
+    tubes = [write(tmp_path / f"{n}.fcs", events(np.zeros((8000, 5)), seed=30)) for n in range(2)]
+    cells = ck.io.read_study(tubes)
+    spread = dyes_of(cells, spectra, method="percell").std(axis=0)
+    is_marked, is_second = np.tile(np.arange(8000) < share * 8000, 2), np.arange(16_000) >= 8000
+    added = np.outer(is_marked & is_second, 1.5 * spread[2] * spectra.loc["FITC"])
+    dyes = dyes_of(cells, spectra, added + np.outer(is_marked, 5000 * spectra.loc["APC"]))
+    shifts = (dyes[is_marked & is_second].mean(axis=0) - dyes[is_marked & ~is_second].mean(axis=0)) / spread
+    np.testing.assert_allclose(shifts, [0, 0, 1.5, 0, 0], atol=0.06)
+
+
+def test_a_viability_dye_in_two_detectors_is_no_spillover_error(shared):
+    cells = ck.datasets.load("activation_mouse")[::4].copy()
+    ck.pp.compensate(cells)
+    assert ck.get.spillover_errors(cells).empty
+
+
 def test_weighted_least_squares_has_one_set_of_weights(sheet, spectra):
     cells = ck.io.read_study(sheet)
     light = cells[:, DETECTORS].X.astype(float)

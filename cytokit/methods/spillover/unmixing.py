@@ -8,6 +8,7 @@ import numpy as np
 from cytokit.methods.blocks.jit import frozen, kernel
 from cytokit.methods.blocks.simd import LANES, load, splat, store, where_less
 from cytokit.methods.spillover.autofluorescence import AutofluorescenceLibrary, robust_sd
+from cytokit.methods.spillover.leaks import fit_leaks
 
 #: Turns events x detectors into events x rows of the spectra.
 Solver: TypeAlias = Callable[[np.ndarray], np.ndarray]
@@ -43,12 +44,18 @@ class _Kind(NamedTuple):
     brightness: float  # as an amount of the usual glow
 
 
-def per_cell(dyes: np.ndarray, glow: np.ndarray, library: AutofluorescenceLibrary, denoise: bool) -> Solver:
+def per_cell(
+    dyes: np.ndarray,
+    glow: np.ndarray,
+    library: AutofluorescenceLibrary,
+    denoise: bool,
+    sample: np.ndarray | None = None,
+) -> Solver:
     """Give each event the likeliest kind of autofluorescence, and fit the dyes by generalised least squares.
 
     The kind is chosen on the light that no mix of dyes could explain, so no stain can sway the choice. The
     last column of the result is the amount of ``glow`` in what the dyes leave. For ``denoise``, see
-    `_share_noise`.
+    `_share_noise`. Given some events of the ``sample``, it leaves the means of its populations alone.
     """
     n_dyes = len(dyes)
     inverse, unexplained = np.linalg.pinv(dyes), np.linalg.svd(dyes)[2][n_dyes:].T
@@ -74,7 +81,7 @@ def per_cell(dyes: np.ndarray, glow: np.ndarray, library: AutofluorescenceLibrar
         frozen, (np.hstack(whiteners), np.array(centres), np.array(priors), dyes @ to_glow)
     )
 
-    def solve(light: np.ndarray) -> np.ndarray:
+    def solve(light: np.ndarray, denoise: bool = denoise) -> np.ndarray:
         parts = light.astype(np.float32, copy=False) @ project
         out, ordinary, rest = np.split(parts, [n_dyes + 1, 2 * n_dyes + 2], axis=1)
         misfits = (rest @ whiten).reshape(len(light), *centre.shape)
@@ -95,7 +102,17 @@ def per_cell(dyes: np.ndarray, glow: np.ndarray, library: AutofluorescenceLibrar
             out[rows, :n_dyes] = amounts
         return out
 
-    return solve
+    if not denoise or sample is None or len(sample := sample[np.isfinite(sample).all(axis=1)]) < 10:
+        return solve
+    denoised, plainly = solve(sample)[:, :n_dyes], solve(sample, False)[:, :n_dyes]
+    leaks = fit_leaks(denoised, plainly - denoised, library.shares @ [kind.spreads for kind in kinds])
+
+    def solve_in_sample(light: np.ndarray) -> np.ndarray:
+        out = solve(light)
+        out[:, :n_dyes] += leaks(out[:, :n_dyes])
+        return out
+
+    return solve_in_sample
 
 
 @kernel
