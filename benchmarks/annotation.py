@@ -1,4 +1,4 @@
-"""Accuracy of naming cells: python -m benchmarks.annotation [accuracy] [unknown]
+"""Accuracy of naming cells: python -m benchmarks.annotation [accuracy] [unknown] [ranks] [scaling]
 
 Scores are against manual gates, and an unknown cell counts as an error. The settings of ``forest``, ``signs``
 and ``profiles`` were chosen on these sets, with levine13 and samusik01. hipc_tcell lists every activated cell
@@ -112,6 +112,30 @@ def unknown():
         left_out(f"annotate, {name}", cells, table.index, annotate)
 
 
+def ranked_methods():
+    """The four tools that Liu et al. ranked, and our two defaults. Mondrian takes a tenth of its steps."""
+    names = "forest", "lda", "deepcytof", "signs", "acdc"
+    methods = {name: name for name in names} | {"mondrian": ck.methods.annotate.Mondrian(n_steps=300)}
+    return {"methods": methods, "marker_table": marker_table("levine32")}
+
+
+def ranks():
+    cells = load("levine32")[::6].copy()
+    result = ck.benchmark.labelling(cells, "label", n_repeats=3, **ranked_methods())
+    spread = result.spread()["std"].groupby("method").mean().rename("SD of F over seeds")
+    table = result.ranks().join(result.summary[["ari", "macro_f1", "seconds"]]).join(spread)
+    show("10,000 cells of levine32, each donor held out in turn, three seeds", table.reset_index())
+    return result
+
+
+def scaling():
+    options = {"sizes": [2000, 8000, 32_000], **ranked_methods()}
+    result = ck.benchmark.labelling_scaling(load("levine32"), "label", **options)
+    show("Seconds on subsets of levine32", result.seconds.assign(slope=result.slopes).reset_index())
+    return result
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["accuracy", "unknown"]:
-        {"accuracy": accuracy, "unknown": unknown}[part]()
+    parts = {part.__name__: part for part in (accuracy, unknown, ranks, scaling)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,4 +1,4 @@
-"""Supercells: purity, speed against walktrap, scaling, memory and a rare population.
+"""Supercells: purity, also by gamma, speed against walktrap, scaling, memory and a rare population.
 
 Name parts on the command line to run only those. Walktrap takes about two minutes.
 """
@@ -40,6 +40,14 @@ def purity():
         rows.append([name, PUBLISHED[name], by_cell, table["purity"].mean()])
     columns = "set", "SuperCellCyto", "default", "default, mean over supercells"
     show("Purity at gamma 20", [dict(zip(columns, row, strict=True)) for row in rows])
+
+
+def gamma():
+    rows = []
+    for name, cells in panel().items():
+        summary = ck.benchmark.compression(cells, "label").summary
+        rows.append({"set": name, **summary["purity"], "random at 20": summary.loc[20, "random"]})
+    show("Mean purity by gamma", rows)
 
 
 def walktrap():
@@ -85,6 +93,6 @@ def rare():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (purity, walktrap, scaling, rare)}
+    parts = {part.__name__: part for part in (purity, gamma, walktrap, scaling, rare)}
     for name in sys.argv[1:] or parts:
         parts[name]()

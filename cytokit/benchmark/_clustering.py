@@ -17,6 +17,7 @@ from cytokit._core.errors import InputError, missing, require_count
 from cytokit._core.log import progress
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit.benchmark import _figures
+from cytokit.benchmark._ranks import rank_sums
 from cytokit.benchmark._runner import Methods, Run, Runner, by_title, configured, count_option
 from cytokit.benchmark._scores import MEASURES, as_labels, population_scores, scores
 
@@ -67,14 +68,11 @@ class ClusteringComparison:
         }
         finest = means[means["labels"] == means.groupby("dataset")["labels"].transform("last")]
         criteria["F, rare"] = finest, "f_rare"
-        table = pd.DataFrame(index=pd.Index(means["method"].unique(), name="method"))
-        for title, (rows, measure) in criteria.items():
-            wide = rows.pivot(index="method", columns="dataset", values=measure).dropna(axis=1, how="all")
-            if not wide.empty:
-                table[title] = wide.round(9).rank(ascending=False, na_option="bottom").mean(axis=1).rank()
-        table["rank_sum"] = table.sum(axis=1)
-        table["overall"] = table["rank_sum"].rank(method="min").astype(int)
-        return table.sort_values("overall", kind="stable")
+        tables = {
+            title: rows.pivot(index="method", columns="dataset", values=measure)
+            for title, (rows, measure) in criteria.items()
+        }
+        return rank_sums(means["method"].unique(), tables)
 
     def plot_scores(
         self,
@@ -90,8 +88,14 @@ class ClusteringComparison:
 
     def plot_ranks(self, *, order: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
         """Draw `ranks`."""
-        table = self.ranks().drop(columns="rank_sum").loc[self._order(order)]
-        return _figures.heatmap(table, "Rank", (len(self.summary), 1), "{:g}".format, ax)
+        return _figures.ranks(self.ranks(), order, ax)
+
+    def plot_time(
+        self, measure: str = "ari", *, order: Sequence[str] | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Draw each method's mean time against a mean score. A line joins those that none beats in both."""
+        title = MEASURES.get(self._measure(measure), "F, rare")
+        return _figures.trade_off(self.summary.loc[self._order(order)], measure, title, ax)
 
     def plot_populations(
         self,

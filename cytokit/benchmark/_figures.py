@@ -1,4 +1,4 @@
-"""The figures of the comparisons of clusterings. Each draws a table that the result also gives."""
+"""The figures of the comparisons. Each draws a table that the result also gives."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import cycle, product
@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+from matplotlib.transforms import Bbox
 
+from cytokit._core.errors import InputError
 from cytokit.pl import _keys, _panels, _style
 from cytokit.pl._matrix import draw_matrix
 from cytokit.pl._order import chosen
@@ -74,6 +77,50 @@ def heatmap(
     draw_matrix(ax, table, lambda value: "–" if np.isnan(value) else text(value), **shading)
     _style.title(ax, legend)
     return ax
+
+
+def ranks(table: pd.DataFrame, order: Sequence[str] | None, ax: Axes | None) -> Axes:
+    """Draw a table of ranks."""
+    shown = table.drop(columns="rank_sum").loc[ordered(table.index, order)]
+    return heatmap(shown, "Rank", (len(table), 1), "{:g}".format, ax)
+
+
+def trade_off(summary: pd.DataFrame, measure: str, title: str, ax: Axes | None) -> Axes:
+    """Draw a named dot for each method. An open one left some runs unfinished, which flatters its time."""
+    table = summary.dropna(subset=["seconds", measure]).sort_values("seconds")
+    if table.empty:
+        raise InputError(f"No run has a score of {measure!r}, so there is nothing to draw.")
+    ax, seconds, scores = _panels.axes(ax, 7, 4 + 0.05 * len(table)), table["seconds"], table[measure]
+    leads = scores > scores.cummax().shift(fill_value=-np.inf)
+    ax.step(seconds[leads], scores[leads], where="post", color=_style.BLUE, linewidth=1, alpha=0.5)
+    edges = np.where(leads, _style.BLUE, "0.45")
+    is_open = table.get("unfinished", 0 * seconds) > 0
+    ax.scatter(seconds, scores, 28, facecolors=np.where(is_open, "white", edges), edgecolors=edges, zorder=3)
+    note = " (open dots: some runs did not finish)" if is_open.any() else ""
+    ax.set(xscale="log", xlabel=f"Seconds a run{note}", ylabel=title)
+    ax.set_xlim(seconds.min() / 4, seconds.max() * 3)
+    ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    ax.margins(y=0.1)
+    _name_dots(ax, np.column_stack([seconds, scores]), list(table.index))
+    return ax
+
+
+def _name_dots(ax: Axes, places: np.ndarray, names: list[str]) -> None:
+    """Put each name at the nearest place round its dot that covers no other name or dot."""
+    _panels.figure_of(ax).draw_without_rendering()
+    taken = [Bbox([centre - 4, centre + 4]) for centre in ax.transData.transform(places)]
+    spots = [(side * 5, rise) for rise in (0, 7, -7, 14, -14, 22, -22) for side in (1, -1)]
+    for place, name in zip(places, names, strict=True):
+        text = ax.annotate(_style.literal(name), place, (0, 0), textcoords="offset points", fontsize=8)
+        text.set(va="center", in_layout=False, bbox={"color": "white", "pad": 0}, zorder=2.5)
+        for spot in [*spots, spots[0]]:
+            text.set(position=spot, ha="left" if spot[0] > 0 else "right")
+            if not (box := text.get_window_extent()).count_overlaps(taken) and box.x0 > ax.bbox.x0:
+                break
+        taken.append(box)
+        if abs(spot[1]) > 7:
+            thread = {"arrowstyle": "-", "color": "0.6", "linewidth": 0.5, "shrinkA": 0}
+            ax.annotate("", place, spot, textcoords="offset points", arrowprops=thread)
 
 
 def lines(

@@ -1,28 +1,32 @@
 """Comparing ways of naming cells on whole samples that they have not seen."""
 
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from cytokit import get, pl, tl
+from cytokit import get, pl
 from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers
-from cytokit._core.errors import InputError, missing
-from cytokit._core.log import progress, quiet
-from cytokit._core.method import describe
+from cytokit._core.errors import InputError, missing, require_count
+from cytokit._core.log import progress
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._formats.tables import Table
+from cytokit.benchmark import _figures
+from cytokit.benchmark._labellers import FOUND, KNOWN, Labellers, only
+from cytokit.benchmark._ranks import rank_sums
+from cytokit.benchmark._runner import without_labels
 from cytokit.get._labels import UNKNOWN
-from cytokit.methods import annotate, autogate, transfer
+from cytokit.methods.blocks.agreement import adjusted_rand
 
-_KNOWN, _HIDDEN, _FOUND = "known", "hidden", "found"
+_HIDDEN = "hidden"
+_MEASURES = {"ari": "ARI", "macro_f1": "Macro F1", "accuracy": "Accuracy", "mean_recall": "Mean recall"}
 
 
 @dataclass(repr=False)
@@ -32,10 +36,11 @@ class LabellingComparison:
     Attributes
     ----------
     scores
-        For each ``method`` and ``held_out`` fold: ``accuracy``, ``mean_recall`` and ``macro_f1`` over its
-        populations, the share that is ``unknown``, and ``seconds``.
+        For each ``method``, ``held_out`` fold and ``seed``: ``accuracy``, ``mean_recall`` and ``macro_f1``
+        over its populations, ``ari`` with the unknown as one more label, the share that is ``unknown``, and
+        ``seconds``.
     confusions
-        Each method's cells over all folds, as true populations x labels.
+        Each method's cells over all folds, as true populations x labels; the mean of the repeats.
     """
 
     scores: pd.DataFrame
@@ -43,8 +48,8 @@ class LabellingComparison:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """Each method's mean scores over the folds, best first."""
-        means = self.scores.groupby("method", sort=False).mean(numeric_only=True)
+        """Each method's mean scores over the folds and seeds, best first."""
+        means = self.scores.groupby("method", sort=False).mean(numeric_only=True).drop(columns="seed")
         return means.sort_values("macro_f1", ascending=False)
 
     @property
@@ -52,6 +57,49 @@ class LabellingComparison:
         """By method and population: ``recall`` (the accuracy on its cells), ``precision`` and ``f1``."""
         tables = {method: _by_population(table) for method, table in self.confusions.items()}
         return pd.concat(tables, names=["method", "population"]).reset_index()
+
+    def spread(self, measure: str = "macro_f1") -> pd.DataFrame:
+        """Give a measure's ``mean``, ``std``, ``min`` and ``max`` over the seeds, in each fold."""
+        if measure not in _MEASURES:
+            raise missing("measure", measure, _MEASURES)
+        return self.scores.groupby(["held_out", "method"], sort=False)[measure].agg(
+            ["mean", "std", "min", "max"]
+        )
+
+    def ranks(self) -> pd.DataFrame:
+        """Rank the methods by ARI and by F, as Liu et al. 2025 do, with each fold as one of their data sets.
+
+        Methods are ranked in each fold, and again by their mean rank. ``overall`` orders the ``rank_sum``.
+        """
+        criteria = {_MEASURES[name]: self.spread(name)["mean"].unstack(0) for name in ("ari", "macro_f1")}
+        return rank_sums(self.summary.index, criteria)
+
+    def plot_scores(
+        self,
+        measures: str | Sequence[str] = ("ari", "macro_f1"),
+        *,
+        order: Sequence[str] | None = None,
+        palette: Mapping[str, Any] | None = None,
+    ) -> Figure:
+        """Draw a panel for each measure: a dot for each fold, and its range over the seeds."""
+        spreads = {}
+        for measure in [measures] if isinstance(measures, str) else measures:
+            table = self.spread(measure).reset_index().rename(columns={"held_out": "dataset"})
+            spreads[_MEASURES[measure]] = table.assign(labels="")
+        return _figures.dots(spreads, _figures.ordered(self.ranks().index, order), palette)
+
+    def plot_ranks(self, *, order: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+        """Draw `ranks`."""
+        return _figures.ranks(self.ranks(), order, ax)
+
+    def plot_time(
+        self, measure: str = "macro_f1", *, order: Sequence[str] | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Draw each method's mean time against a mean score. A line joins those that none beats in both."""
+        if measure not in _MEASURES:
+            raise missing("measure", measure, _MEASURES)
+        shown = self.summary.loc[_figures.ordered(self.summary.index, order)]
+        return _figures.trade_off(shown, measure, _MEASURES[measure], ax)
 
     def plot_confusion(self, method: str | None = None, **options: Any) -> Axes:
         """Draw a method's confusions, by default the best one's. ``options`` are ``ck.pl.confusion``'s."""
@@ -73,6 +121,7 @@ def labelling(
     methods: Sequence[Any] | Mapping[str, Any] | None = None,
     hold_out_key: str = schema.SAMPLE,
     n_folds: int = 5,
+    n_repeats: int = 1,
     marker_table: Table | None = None,
     reference: AnnData | None = None,
     reference_key: str | None = None,
@@ -99,6 +148,8 @@ def labelling(
         The column whose groups are held out whole, such as a donor or a centre.
     n_folds
         The most folds. If there are more groups, a fold holds several.
+    n_repeats
+        The runs of each method on each fold, each with the next seed.
     marker_table
         The table for the methods of ``annotate``.
     reference, reference_key
@@ -110,8 +161,9 @@ def labelling(
 
     Returns
     -------
-    The scores by fold and by population, and the confusions.
+    The scores by fold and by population, with their spread, ranks and figures, and the confusions.
     """
+    require_count("n_repeats", n_repeats)
     truth = adapter.categorical(adata, label_key)
     groups = adapter.grouping(adata, hold_out_key)
     gated = ~truth.isna()
@@ -121,70 +173,27 @@ def labelling(
             f"There is nothing to score: n_folds is {n_folds}, and {gated.sum()} cells have a label."
         )
     folds = [names[start::n_folds] for start in range(min(n_folds, len(names)))]
-    # One object on the same values serves every fold: only its labels are shown and hidden.
-    obs = adata.obs[adata.obs.columns.intersection([schema.SAMPLE, schema.SUPERCELL_SIZE])].copy()
-    cells = AnnData(adapter.matrix(adata, layer), obs, adata.var.copy())
-    options = {"markers": markers, "key_added": _FOUND, "rng": resolve_seed(rng), "n_jobs": n_jobs}
-
-    runners: dict[Any, Callable[..., Any]] = {}
-    if len(folds) > 1:
-        runners[autogate] = partial(tl.autogate, cells, cells, _KNOWN)
-    if marker_table is not None:
-        runners[annotate] = partial(tl.annotate, cells, marker_table)
-    if reference is not None:
-        runners[transfer] = partial(tl.transfer_labels, cells, reference, reference_key or label_key)
-    chosen = _by_title(
-        [name for task in runners for name in task.METHODS] or [None] if methods is None else methods
+    two = f"gated cells in two groups of {hold_out_key!r} or more: one to learn from, one to test"
+    labellers = Labellers(
+        "" if len(folds) > 1 else two, marker_table, reference, reference_key or label_key, markers, n_jobs
     )
-    tasks = {title: _task(method, runners, hold_out_key) for title, method in chosen.items()}
+    chosen, first_seed = labellers.by_title(methods), resolve_seed(rng)
+    cells = without_labels(adata, layer)  # serves every fold: only its labels are shown and hidden
 
     rows, confusions = [], dict.fromkeys(chosen, pd.DataFrame())
-    for fold in progress(folds, "Comparing methods", unit="fold"):
+    jobs = list(product(folds, chosen, range(first_seed, first_seed + n_repeats)))
+    for fold, title, seed in progress(jobs, "Comparing methods", unit="run"):
         held_out = np.asarray(groups.isin(fold))
-        for key, shown in (_KNOWN, ~held_out & ~groups.isna()), (_HIDDEN, held_out):
-            cells.obs[key] = pd.Categorical.from_codes(np.where(shown, truth.codes, -1), truth.categories)
-        for title, method in chosen.items():
-            start = time.perf_counter()
-            with quiet():
-                runners[tasks[title]](method=method, mask_obs=held_out, **options)
-            seconds = time.perf_counter() - start
-            table = get.confusion(cells, _HIDDEN, _FOUND).rename_axis(index=label_key, columns=None)
-            table = _renamed(table, label_map) if label_map else table
-            rows.append({"method": title, "held_out": ", ".join(fold), **_scores(table), "seconds": seconds})
-            confusions[title] = table.add(confusions[title], fill_value=0).fillna(0)
+        cells.obs[KNOWN], cells.obs[_HIDDEN] = only(truth, ~held_out & ~groups.isna()), only(truth, held_out)
+        seconds = labellers.run(chosen[title], cells, held_out, seed)
+        table = get.confusion(cells, _HIDDEN, FOUND).rename_axis(index=label_key, columns=None)
+        table = _renamed(table, label_map) if label_map else table
+        setting = {"method": title, "held_out": ", ".join(fold), "seed": seed}
+        rows.append(setting | _scores(table) | {"seconds": seconds})
+        confusions[title] = table.add(confusions[title], fill_value=0).fillna(0)
     return LabellingComparison(
-        pd.DataFrame(rows), {title: _aligned(table) for title, table in confusions.items()}
+        pd.DataFrame(rows), {title: _aligned(table) / n_repeats for title, table in confusions.items()}
     )
-
-
-def _by_title(methods: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
-    if isinstance(methods, Mapping):
-        return dict(methods)
-    listed = [methods] if isinstance(methods, str) else list(methods)
-    titles = [
-        describe(autogate.METHODS.resolve(m))["method"] if not isinstance(m, str) else m for m in listed
-    ]
-    if not titles or len(set(titles)) < len(titles):
-        raise InputError(
-            "methods= needs at least one method and no name twice. A dict can give each a title."
-        )
-    return dict(zip(titles, listed, strict=True))
-
-
-def _task(method: Any, runners: Mapping[Any, Any], hold_out_key: str) -> Any:
-    """Find the package that a method belongs to, and check that it has what it needs."""
-    needs = {
-        autogate: f"gated cells in two groups of {hold_out_key!r} or more: one to learn from, one to test",
-        annotate: "marker_table=",
-        transfer: "reference=",
-    }
-    owners = {name: task for task in needs for name in task.METHODS}
-    name = method.lower() if isinstance(method, str) else getattr(method, "name", None)
-    if isinstance(method, str) and name not in owners:
-        raise missing("method", method, owners)
-    if (task := owners.get(name or "", autogate)) not in runners:
-        raise InputError(f"To score {name or 'a classifier'}, the comparison needs {needs[task]}.")
-    return task
 
 
 def _renamed(table: pd.DataFrame, label_map: Mapping[str, str]) -> pd.DataFrame:
@@ -214,5 +223,6 @@ def _scores(table: pd.DataFrame) -> dict[str, float]:
         "accuracy": float(np.average(each["recall"], weights=each["n_cells"])),
         "mean_recall": float(each["recall"].mean()),
         "macro_f1": each["f1"].mean(),
+        "ari": adjusted_rand(table.to_numpy()),
         "unknown": table[UNKNOWN].sum() / each["n_cells"].sum(),
     }

@@ -1,15 +1,18 @@
 """Running a clusterer so that a crash, or a run without end, costs only that run."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from anndata import AnnData
 
+from cytokit._core import adapter, schema
 from cytokit._core.adapter import Selection
-from cytokit._core.errors import InputError, require_positive
+from cytokit._core.errors import InputError, require_count, require_positive
 from cytokit._core.log import logger, quiet
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
@@ -18,7 +21,7 @@ from cytokit.tl._cluster import fit_labels
 
 Methods: TypeAlias = str | Sequence[Any] | Mapping[str, Any] | None
 
-_WARM_UP_CELLS, _WARM_UP_SECONDS = 500, 300
+WARM_UP_CELLS, _WARM_UP_SECONDS = 500, 300
 
 
 @dataclass
@@ -57,7 +60,7 @@ class Runner:
         """Fit a copy of the estimator. Starting the process and compiling are not counted."""
         try:
             if type(estimator) not in self._warm:
-                few = take(cells, slice(None, None, max(1, len(cells.values) // _WARM_UP_CELLS)))
+                few = take(cells, slice(None, None, max(1, len(cells.values) // WARM_UP_CELLS)))
                 self._call(_warm_up, estimator, few, self.time_limit and self.time_limit + _WARM_UP_SECONDS)
                 self._warm.add(type(estimator))
             run = self._call(_fit, estimator, cells, self.time_limit)
@@ -97,11 +100,41 @@ def by_title(methods: Methods) -> dict[str, Any]:
     )
     names = [describe(METHODS.resolve(method))["method"] for method in listed]
     titles = list(map(str, methods)) if isinstance(methods, Mapping) else names
+    require_titles(titles)
+    return dict(zip(titles, listed, strict=True))
+
+
+def require_titles(titles: list[str]) -> None:
+    """Refuse methods that could not be told apart."""
     if not titles or len(set(titles)) < len(titles):
         raise InputError(
             "methods= needs at least one method and no name twice. A dict can give each a title."
         )
-    return dict(zip(titles, listed, strict=True))
+
+
+def sorted_counts(option: str, counts: Sequence[int]) -> list[int]:
+    """Check the numbers that a sweep runs over."""
+    if np.ndim(counts) != 1 or not len(counts):
+        raise InputError(f"{option} takes a list of whole numbers, not {counts!r}.")
+    for count in counts:
+        require_count(f"Each of {option}", count)
+    return sorted(set(map(int, counts)))
+
+
+def without_labels(adata: AnnData, layer: str | None) -> AnnData:
+    """Make an object on the same values that results can be written to."""
+    obs = adata.obs[adata.obs.columns.intersection([schema.SAMPLE, schema.SUPERCELL_SIZE])].copy()
+    return AnnData(adapter.matrix(adata, layer), obs, adata.var.copy())
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Hide warnings too: those about the few cells of a warm-up would mislead."""
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = disabled
 
 
 def count_option(method: Any) -> str | None:
@@ -132,11 +165,8 @@ def take(cells: Selection, rows: np.ndarray | slice) -> Selection:
 def _warm_up(estimator: Any, cells: Selection, n_jobs: int | None) -> None:
     """Load our kernels. For another's estimator it is enough that it has been imported."""
     if isinstance(estimator, Clusterer):
-        disabled, logger.disabled = logger.disabled, True  # warnings about these few cells would mislead
-        try:
+        with muted():
             _fit(estimator, cells, n_jobs)
-        finally:
-            logger.disabled = disabled
 
 
 def _fit(estimator: Any, cells: Selection, n_jobs: int | None) -> Run:

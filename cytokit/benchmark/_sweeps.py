@@ -1,4 +1,4 @@
-"""How a clustering's scores depend on the number of clusters, and its time on the number of cells."""
+"""How scores depend on the number of clusters, and time on the number of cells."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,12 +12,24 @@ from matplotlib.axes import Axes
 
 from cytokit._core import adapter
 from cytokit._core.adapter import Markers, Mask
-from cytokit._core.errors import InputError, listing, missing, require_count
+from cytokit._core.errors import InputError, listing, missing, require_count, require_positive
 from cytokit._core.log import progress
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._formats.tables import Table
 from cytokit.benchmark import _figures
 from cytokit.benchmark._clustering import scored, true_labels
-from cytokit.benchmark._runner import Methods, Run, Runner, by_title, configured, count_option, take
+from cytokit.benchmark._labellers import KNOWN, Labellers
+from cytokit.benchmark._runner import (
+    Methods,
+    Run,
+    Runner,
+    by_title,
+    configured,
+    count_option,
+    sorted_counts,
+    take,
+    without_labels,
+)
 from cytokit.benchmark._scores import MEASURES
 
 SIZES = tuple(1000 * 2**step for step in range(8))
@@ -64,7 +76,7 @@ class Sensitivity:
 
 @dataclass(repr=False)
 class Scaling:
-    """The result of `scaling`.
+    """The result of `scaling` and of `labelling_scaling`.
 
     Attributes
     ----------
@@ -149,7 +161,7 @@ def sensitivity(
     truth, first_seed = true_labels(adata, label_key, cells), resolve_seed(rng)
     true_k = len(truth.categories)
     around = [max(2, round(true_k * factor)) for factor in (0.5, 0.75, 1, 1.5, 2, 3)]
-    counts = _counts("n_clusters", around if n_clusters is None else n_clusters)
+    counts = sorted_counts("n_clusters", around if n_clusters is None else n_clusters)
     titles = [title for title in chosen if title not in deaf]
     jobs = list(product(titles, counts, range(first_seed, first_seed + n_repeats)))
     with Runner(time_limit, n_jobs) as runner:
@@ -196,10 +208,7 @@ def scaling(
     chosen, seed = by_title(methods), resolve_seed(rng)
     cells = adapter.select(adata, layer=layer, markers=markers, mask_obs=mask_obs)
     n_cells = len(cells.values)
-    counts = _counts(
-        "sizes", ([size for size in SIZES if size <= n_cells] or [n_cells]) if sizes is None else sizes
-    )
-    require_count("The largest of sizes", counts[-1], n_cells, "the number of cells")
+    counts = _sizes(sizes, n_cells)
     shuffled, runs, too_slow = np.random.default_rng(seed).permutation(n_cells), [], set()
     with Runner(time_limit, n_jobs) as runner:
         for title, size in progress(list(product(chosen, counts)), "Timing", unit="run"):
@@ -213,12 +222,61 @@ def scaling(
     return Scaling(pd.DataFrame(runs))
 
 
-def _counts(option: str, counts: Sequence[int]) -> list[int]:
-    if np.ndim(counts) != 1 or not len(counts):
-        raise InputError(f"{option} takes a list of whole numbers, not {counts!r}.")
-    for count in counts:
-        require_count(f"Each of {option}", count)
-    return sorted(set(map(int, counts)))
+def labelling_scaling(
+    adata: AnnData,
+    label_key: str,
+    *,
+    methods: Sequence[Any] | Mapping[str, Any] | None = None,
+    sizes: Sequence[int] | None = None,
+    time_limit: float = 600,
+    marker_table: Table | None = None,
+    reference: AnnData | None = None,
+    reference_key: str | None = None,
+    layer: str | None = None,
+    markers: Markers = None,
+    rng: Rng = 0,
+    n_jobs: int | None = None,
+) -> Scaling:
+    """Time ways of naming cells on growing random subsets, as Liu et al. 2025 did for auto-gating.
+
+    Each run learns from the subset's gates, the table or the reference, and then names the whole subset.
+
+    Parameters
+    ----------
+    adata, label_key, methods
+        As in `labelling`.
+    sizes
+        As in `scaling`.
+    time_limit
+        A method that takes more seconds than this finishes its run, but is not tried on more cells.
+    marker_table, reference, reference_key, layer, markers, rng, n_jobs
+        As in `labelling`.
+
+    Returns
+    -------
+    The wall time of every run, with the fitted slopes and their figure.
+    """
+    require_positive("time_limit", time_limit, 1e6)
+    labellers = Labellers("", marker_table, reference, reference_key or label_key, markers, n_jobs)
+    chosen, seed, cells = labellers.by_title(methods), resolve_seed(rng), without_labels(adata, layer)
+    cells.obs[KNOWN] = adapter.categorical(adata, label_key)
+    shuffled, runs, too_slow = np.random.default_rng(seed).permutation(cells.n_obs), [], set()
+    for title, size in progress(list(product(chosen, _sizes(sizes, cells.n_obs))), "Timing", unit="run"):
+        status, seconds = "skipped", np.nan
+        if title not in too_slow:
+            subset = cells[np.sort(shuffled[:size])].copy()
+            status, seconds = "ok", labellers.run(chosen[title], subset, None, seed)
+        if seconds > time_limit:
+            too_slow.add(title)
+        runs.append({"method": title, "n_cells": size, "status": status, "seconds": seconds})
+    return Scaling(pd.DataFrame(runs))
+
+
+def _sizes(sizes: Sequence[int] | None, n_cells: int) -> list[int]:
+    usual = [size for size in SIZES if size <= n_cells] or [n_cells]
+    counts = sorted_counts("sizes", usual if sizes is None else sizes)
+    require_count("The largest of sizes", counts[-1], n_cells, "the number of cells")
+    return counts
 
 
 def _wide(runs: pd.DataFrame, column: str, value: str) -> pd.DataFrame:

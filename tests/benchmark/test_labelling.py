@@ -1,6 +1,9 @@
+import time
+
 import numpy as np
 import pytest
-from sklearn.metrics import f1_score
+from sklearn.dummy import DummyClassifier
+from sklearn.metrics import adjusted_rand_score, f1_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import cytokit as ck
@@ -59,3 +62,37 @@ def test_confusions_count_the_cells_of_supercells():
     assert table.loc["B", "(unknown)"] == 3 * (cells.obs["truth"] == "B").sum()
     ax = ck.pl.confusion(cells, "truth", "found", order=["B", "CD8 T"])
     np.testing.assert_array_equal(ax.images[0].get_array(), [[0, 0, 0, 100], [100, 0, 0, 0]])
+
+
+def test_repeats_ari_and_rank_sums():
+    cells = planted_cells()
+    methods = {"guess": DummyClassifier(strategy="stratified"), "lda": "lda", "no B": "signs"}
+    options = {"marker_table": TABLE.drop("B"), "n_folds": 2, "n_repeats": 3}
+    result = ck.benchmark.labelling(cells, "truth", methods=methods, **options)
+    assert len(result.scores) == 18 and result.confusions["lda"].to_numpy().sum() == pytest.approx(
+        cells.n_obs
+    )
+    spread = result.spread("accuracy").loc["s0, s2"]
+    assert spread.loc["guess", "std"] > 0 == spread.loc["lda", "std"]
+    table = result.confusions["no B"].round().to_numpy(int)
+    truth, found = (at.repeat(table[table > 0]) for at in np.nonzero(table))
+    assert result.summary.loc["no B", "ari"] == pytest.approx(adjusted_rand_score(truth, found), abs=0.01)
+    assert result.ranks().loc["guess"].tolist() == [3, 3, 6, 3]
+    assert result.ranks()["Macro F1"].to_dict() == {"lda": 1, "no B": 2, "guess": 3}
+    dots = result.plot_time().collections[0].get_offsets()
+    np.testing.assert_allclose(dots, result.summary.sort_values("seconds")[["seconds", "macro_f1"]])
+    assert len(result.plot_scores().axes) == 2 and result.plot_ranks().images[0].get_array().shape == (3, 3)
+
+
+def test_scaling_times_each_size_and_drops_a_method_that_is_too_slow():
+    class Slow(DummyClassifier):
+        def predict_proba(self, values):
+            time.sleep(0.6)
+            return super().predict_proba(values)
+
+    cells, methods = planted_cells(n_samples=1), {"slow": Slow(), "signs": "signs"}
+    result = ck.benchmark.labelling_scaling(
+        cells, "truth", methods=methods, sizes=[200, 100], time_limit=0.5, marker_table=TABLE
+    )
+    assert result.runs["status"].tolist()[:3] == ["ok", "skipped", "ok"]
+    assert result.seconds.loc["slow", 100] > 0.6 and "found" not in cells.obs
