@@ -18,7 +18,6 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import xxhash
 from platformdirs import user_cache_path
 
@@ -191,20 +190,12 @@ def write_csv(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -
 
 def csv_text(table: pd.DataFrame) -> str:
     """Give the text that `write_csv` writes."""
-    cells, types = np.empty(table.shape, object), table.dtypes
-    is_short, is_other = types == np.float32, ~types.isin([np.dtype(it) for it in (np.float32, float, int)])
-    cells[:, ~is_short] = table.loc[:, ~is_short.to_numpy()].to_numpy(
-        object
-    )  # one block, however many columns
-    cells[:, is_other] = np.frompyfunc(_as_text, 1, 1)(cells[:, is_other])
-    if is_short.any():  # Python would write 17 digits of each, and ten times as slowly
-        numbers = pa.array(table.loc[:, is_short.to_numpy()].to_numpy().ravel(), from_pandas=True)
-        texts = numbers.cast(pa.string()).fill_null("").to_pandas(deduplicate_objects=False)
-        cells[:, is_short] = texts.to_numpy(object).reshape(len(table), is_short.sum())
-    return pd.DataFrame(cells, columns=table.columns.map(_as_text), dtype=object).to_csv(index=False)
+    cells = np.frompyfunc(as_text, 1, 1)(table.to_numpy(object))  # one block, however many columns
+    return pd.DataFrame(cells, columns=table.columns.map(as_text), dtype=object).to_csv(index=False)
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
+    """Mark text that a spreadsheet would take for a formula."""
     is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if is_formula else value
 

@@ -33,7 +33,7 @@ from cytokit.workflow._report.quality import warn_of_spillover
 from cytokit.workflow._results import StudyRecord
 from cytokit.workflow._sample import GATE_COUNTS, Outcome, SampleFiles
 from cytokit.workflow._samples import probe_marks
-from cytokit.workflow._summary import summarise, wide, write_workbook
+from cytokit.workflow._summary import Wide, summarise
 
 
 @dataclass
@@ -136,10 +136,11 @@ class StudyAtWork:
 
     def _write(self, supercells: AnnData, tables: dict[str, pd.DataFrame], summary: pd.DataFrame) -> None:
         staging = self.folder.staging
-        for name, table in (tables | {"summary": wide(summary)}).items():
+        for name, table in tables.items():
             write_csv(table, staging / f"{name}.csv")
         if gates := get.cleaning_gates(supercells):
             io.write_gates(gates, staging / "cleaning_gates.json")
-        write_workbook(summary, staging / "summary.xlsx")
+        (wide := Wide(summary)).write_csv(staging / "summary.csv")
+        wide.write_workbook(staging / "summary.xlsx")
         record = StudyRecord.of(self.plan, self.preparation, self.outcomes, tables | {"summary": summary})
         storage.save(record, staging / STUDY)
