@@ -32,6 +32,45 @@ HIMC = {
     "Monocytes-CD16negCD14pos": "classical monocyte",
     "pDCs": "plasmacytoid DC",
 }
+#: The other sets' labels under those names, likewise.
+FINE = {
+    name: common
+    for common, names in {
+        "naive CD4": ["CD4 Naive", "CD4 | Naive", "CD4+ naive T cells"],
+        "naive CD8": ["CD8 Naive", "CD8 | Naive", "CD8+ naive T cells"],
+        "memory CD4": [
+            "CD4 Central Memory",
+            "CD4 Effector Memory",
+            "CD4 | Th1",
+            "CD4 | Th2",
+            "CD4 | Tfh",
+            "CD4+ memory T cells",
+        ],
+        "memory CD8": [
+            "CD8 Central Memory",
+            "CD8 Effector Memory",
+            "CD8 | CM",
+            "CD8 | EM",
+            "CD8+ central memory T cells",
+            "CD8+ effector memory T cells",
+            "CD8+CD103+ tissue resident memory T cells",
+        ],
+        "naive B": ["Mature naive B cells"],
+        "memory B": ["Class switched memory B cells", "Nonswitched memory B cells", "CD11c+ memory B cells"],
+        "CD16+ NK": ["CD16+CD56+", "CD56dimCD16+ NK cells"],
+        "CD16- NK": ["CD16-CD56+", "CD56brightCD16- NK cells"],
+        "classical monocyte": ["CD14+Lineage-", "Classical Monocytes"],
+        "myeloid DC": [
+            "mDCs",
+            "CD11c+CD123-",
+            "Conventional dendritic cell 1",
+            "Conventional dendritic cell 2",
+        ],
+        "plasmacytoid DC": ["CD11c-CD123+", "Plasmacytoid dendritic cells"],
+        "gd T": ["Tcells_TCRgd", "GammaDelta T cells"],
+    }.items()
+    for name in names
+}
 
 
 def cite_seq(transformed=True):
@@ -105,51 +144,67 @@ def autogate():
     summarise("autogate: macro F1, beside a forest that follows no drift", rows, ["default", "plain", "gain"])
 
 
-def transfer():
-    def compare(data, unseen, cells, truth, reference, key, common=None):
-        row, common = {"data": data, "unseen": unseen}, lambda name, names=common or {}: names.get(name, name)
-        for method in "profiles", "rpca", "harmony":
-            ck.tl.transfer_labels(cells, reference, key, method=method, key_added="found")
-            labels = (truth, cells.obs["found"], reference.obs[key].unique())
-            row[method] = macro_f1(*([common(name) for name in column] for column in labels))
-        return row
-
-    rows, counts, studies = [], cite_seq(transformed=False), cite_seq()
+def transfer_pairs():
+    """Each pair's name, whether it is unseen, its cells and reference, and their labels' common names."""
+    counts, studies, triana = cite_seq(transformed=False), cite_seq(), load("triana_abseq")
+    for table in counts, studies:
+        table.obs["label"] = table.obs["fine_label"]
     mass = raw_set("himc_pbmc_mass")[::3].copy()
-    for name in "hao_2020", "10X_pbmc_5k_v3", "10X_pbmc_10k", "granja_2019_bmmc":
-        reference, unseen = part(counts, "study", name)[:8000], name[-3:] in ("10k", "mmc")
-        rows.append(
-            compare(
-                f"{name} to himc_pbmc_mass",
-                unseen,
-                mass,
-                mass.obs["label"].map(HIMC),
-                reference,
-                "fine_label",
-            )
-        )
-        for other in "10X_pbmc_5k_nextgem", "10X_malt_10k":
-            cells = part(studies, "study", other)
-            rows.append(
-                compare(f"{name} to {other}", True, cells, cells.obs["fine_label"], reference, "fine_label")
-            )
+    queries = {name: part(studies, "study", name) for name in ("10X_pbmc_5k_nextgem", "10X_malt_10k")}
+    for source in "hao_2020", "10X_pbmc_5k_v3", "10X_pbmc_10k", "granja_2019_bmmc":
+        for name, cells in ({"himc_pbmc_mass": mass} | queries).items():
+            yield f"{source} to {name}", False, cells, part(counts, "study", source)[:8000], HIMC
     names = pd.read_csv(data_folder() / "data/triana_abseq/label_map_levine32.csv", index_col="label")
     names = names["common_label"].to_dict()
     with_nk = {label: "NK" if name.endswith("NK cells") else name for label, name in names.items()} | BENDALL
     for name, common in ("levine32", names), ("bendall_marrow", with_nk):
-        cells = load(name)[::5].copy()
-        rows.append(
-            compare(
-                f"triana_abseq to {name}",
-                False,
-                cells,
-                cells.obs["label"],
-                load("triana_abseq"),
-                "label",
-                common,
-            )
-        )
+        yield f"triana_abseq to {name}", False, load(name)[::5].copy(), triana, common
+
+    hipc, tissues = load("hipc_tcell"), raw_set("flowatlas_tissues")
+    hipc = part(hipc, "center", hipc.obs["center"].iloc[0])[::5].copy()
+    hipc.X /= 800  # from channel numbers to about the size of arcsinh values
+    queries = {
+        "himc_pbmc_mass": mass,
+        "hipc_tcell": hipc,
+        "flowatlas_tissues": tissues[tissues.obs["label"].notna()][::2].copy(),
+        "granja_2019_bmmc": part(studies, "study", "granja_2019_bmmc"),
+        "buus_2021_T": part(studies, "study", "buus_2021_T"),
+    }
+    for name, cells in queries.items():
+        source = part(counts, "study", "10X_pbmc_5k_nextgem")
+        yield f"10X_pbmc_5k_nextgem to {name}", True, cells, source, HIMC | FINE
+    myeloid = raw_set("lyoplate_dc_mono_nk")
+    queries["lyoplate_dc_mono_nk"] = myeloid[myeloid.obs["label"].notna()][::4].copy()
+    for name in "himc_pbmc_mass", "flowatlas_tissues", "lyoplate_dc_mono_nk":
+        yield f"triana_abseq to {name}", True, queries[name], triana, HIMC | FINE
+
+
+def transfer():
+    rows = []
+    for name, unseen, cells, reference, common in transfer_pairs():
+        rows.append({"data": name, "unseen": unseen})
+        for method in "profiles", "rpca", "harmony":
+            ck.tl.transfer_labels(cells, reference, "label", method=method, key_added="found")
+            columns = cells.obs["label"], cells.obs["found"], reference.obs["label"].unique()
+            rows[-1][method] = macro_f1(*([common.get(name, name) for name in own] for own in columns))
     show("transfer_labels: macro F1 on fine labels", rows)
+    summarise("all pairs", [row | {"data": "all"} for row in rows], ["profiles", "rpca", "harmony"])
+
+
+def pre_gated():
+    """One lineage of himc_pbmc_mass at a time, which must get its name or none."""
+    rows, counts, mass = [], cite_seq(transformed=False), raw_set("himc_pbmc_mass")
+    for source in "hao_2020", "10X_pbmc_5k_nextgem", "granja_2019_bmmc":
+        for lineage in "CD4 T", "CD8 T", "B", "NK", "monocyte":
+            cells = part(mass, "lineage", lineage)
+            ck.tl.transfer_labels(cells, part(counts, "study", source), "label", key_added="found")
+            found = cells.obs["found"]
+            shares = {
+                "right": found.astype(str).str.startswith(lineage).mean(),
+                "unknown": found.isna().mean(),
+            }
+            rows.append({"data": lineage, "unseen": source != "hao_2020"} | shares)
+    summarise("transfer_labels: the share of one pre-gated lineage", rows, ["right", "unknown"])
 
 
 def batched_sets():
@@ -231,7 +286,13 @@ def cluster():
     show("cluster: ARI with the authors' populations", rows)
 
 
-PARTS = {"autogate": autogate, "transfer": transfer, "batch": batch, "cluster": cluster}
+PARTS = {
+    "autogate": autogate,
+    "transfer": transfer,
+    "pre_gated": pre_gated,
+    "batch": batch,
+    "cluster": cluster,
+}
 
 if __name__ == "__main__":
     logging.getLogger("cytokit").setLevel(logging.ERROR)

@@ -8,7 +8,8 @@ import cytokit as ck
 from benchmarks.defaults import HIMC, cite_seq, part, raw_set
 from cytokit.methods.annotate import Mondrian
 from cytokit.methods.autogate import DeepCyTOF
-from cytokit.methods.transfer import SeuratAnchors
+from cytokit.methods.transfer import ProfileTransfer, SeuratAnchors
+from cytokit.methods.transfer.twins import common_name
 from tests.labelled import TABLE, agreement, planted_citeseq
 from tests.planted import planted_cells
 
@@ -69,12 +70,65 @@ def test_one_of_two_similar_populations_does_not_take_both(shared, study):
     assert recall["memory B"] > 0.05
 
 
-def test_populations_that_the_markers_cannot_part_are_named(shared, caplog):
-    reference = part(cite_seq(transformed=False), "study", "10X_pbmc_10k")
-    names = reference.obs["label"].astype(object)
-    reference.obs["label"] = names.mask((names == "NK") & (np.arange(len(names)) % 2 == 1), "twin")
-    ck.tl.transfer_labels(part(cite_seq(), "study", "10X_pbmc_5k_v3"), reference, "label", key_added="found")
-    assert "count each pair together: 'NK and twin'." in caplog.text
+def test_populations_that_the_markers_cannot_part_get_their_common_name(cells, caplog, tmp_path):
+    reference = planted_citeseq()
+    names = reference.obs["cell_type"].astype(object)
+    halves = np.where(np.arange(len(names)) % 2, "naive B", "memory B")
+    reference.obs["cell_type"] = names.mask(names == "B", halves)
+    ck.tl.transfer_labels(cells, reference, "cell_type")
+    assert agreement(cells, "cell_type") > 0.97
+    assert cells.obs["cell_type_score"][cells.obs["truth"] == "B"].median() > 0.9
+    assert "cannot tell 'memory B', 'naive B' apart, so all are called 'B'." in caplog.text
+
+    ck.get.label_model(cells, "cell_type").save(tmp_path / "model.npz")
+    ck.tl.assign_labels(cells, ck.io.read_model(tmp_path / "model.npz"), key_added="again")
+    assert cells.obs["again"].equals(cells.obs["cell_type"])
+
+    ck.tl.transfer_labels(cells, reference, "cell_type", method=ProfileTransfer(min_separation=0))
+    assert {"naive B", "memory B"} < set(cells.obs["cell_type"].cat.categories)
+    assert "count each pair together: 'memory B and naive B'." in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("twins", "others", "expected"),
+    [
+        (["naive CD8", "memory CD8"], ["naive CD4"], "CD8"),
+        (["CD4 T, naive", "CD4 T, memory"], ["CD8 T, naive"], "CD4 T"),
+        (["CD8+ naive T cells", "CD8+ memory T cells"], ["CD4+ T cells"], "CD8+ T cells"),
+        (["naive B", "memory B"], ["B"], "naive B or memory B"),
+        (["CD4 naive", "CD4 memory"], ["CD4 Treg"], "CD4 naive or CD4 memory"),
+        (["NK cells", "T cells"], ["monocytes"], "NK cells or T cells"),
+        (["1", "2"], ["3"], "1 or 2"),
+    ],
+)
+def test_a_common_name_describes_no_other_population(twins, others, expected):
+    assert common_name(twins, others) == expected
+
+
+def test_without_cd45ra_naive_and_memory_cells_are_one(shared):
+    cells = part(cite_seq(), "study", "10X_pbmc_5k_nextgem")
+    reference = part(cite_seq(transformed=False), "study", "10X_pbmc_5k_v3")
+    ck.tl.transfer_labels(cells, reference, "fine_label", markers=cells.var_names.drop("CD45RA"))
+    assert (cells.obs["fine_label"][cells.obs["label"] == "CD8 T"] == "CD8").mean() > 0.9
+
+
+def test_one_lineage_alone_gets_its_name_or_none(shared):
+    mass, reference = raw_set("himc_pbmc_mass"), part(cite_seq(transformed=False), "study", "hao_2020")[::3]
+    for lineage in "NK", "monocyte", "B":
+        found = ck.tl.transfer_labels(part(mass, "lineage", lineage), reference, "label", copy=True).obs[
+            "label"
+        ]
+        right = found.astype(str).str.startswith(lineage)
+        assert right.mean() > 0.85 and (right | found.isna()).mean() > 0.9
+
+
+def test_a_few_cells_of_other_lineages_are_not_taken_for_pre_gating(shared):
+    cells = ck.datasets.load("levine32")
+    is_monocyte = cells.obs["label"] == "Monocytes"
+    cells = cells[is_monocyte | (np.arange(cells.n_obs) % 13 == 0)][::3].copy()
+    reference = part(cite_seq(transformed=False), "study", "hao_2020")[::3]
+    ck.tl.transfer_labels(cells, reference, "label", key_added="found")
+    assert (cells.obs["found"][cells.obs["label"] == "Monocytes"] == "monocytes").mean() > 0.8
 
 
 def test_real_marrow_is_named_from_abseq(shared):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cytokit._core.storage import Storable
+from cytokit.methods.blocks.gaussians import best_line
 from cytokit.methods.blocks.labelling import softmax
 from cytokit.methods.blocks.ranges import Ranges
 
@@ -41,7 +42,8 @@ class Restaining(Storable):
             return None
         low, high = np.quantile(cells, _ENDS, axis=0)
         same = np.ones(len(low))
-        stretch = _bounded(np.ptp(self.ends, axis=0) / np.maximum(high - low, 1e-6))
+        stretch = np.ptp(self.ends, axis=0) / np.maximum(high - low, 1e-6)
+        stretch = stretch.clip(1 / _MOST_STRETCH, _MOST_STRETCH)
         starts = (same, 0 * same), (same, self.ends[0] - low), (stretch, self.ends[0] - stretch * low)
         fit, shares, line = max((self._climb(cells, *start) for start in starts), key=lambda found: found[0])
         spread = np.sqrt(shares @ (self.centres - shares @ self.centres) ** 2) / self.noise
@@ -57,22 +59,14 @@ class Restaining(Storable):
     def _climb(
         self, cells: np.ndarray, slope: np.ndarray, offset: np.ndarray
     ) -> tuple[float, np.ndarray, Line]:
-        """Fit the line and the frequencies by EM. The density counts the stretch: squeezing is no gain."""
+        """Fit the line and the frequencies by EM."""
         fit, chances, squares = self._weigh(cells * slope + offset, self.shares)
         for _ in range(_ROUNDS):
             pulls = chances[..., None] * (_FREEDOM + 1) / (_FREEDOM + squares) / self.spreads**2
             weights = pulls.sum(axis=1)
             goals = (pulls * self.centres).sum(axis=1) / weights
-            middle, goal = (np.average(table, axis=0, weights=weights) for table in (cells, goals))
-            own = (weights * (cells - middle) ** 2).sum(axis=0) + 1e-9
-            shared = (weights * (cells - middle) * (goals - goal)).sum(axis=0)
-            slope = _bounded((shared + np.sqrt(shared**2 + 4 * own * len(cells))) / (2 * own))
-            offset = goal - slope * middle
+            slope, offset = best_line(cells, goals, weights, _MOST_STRETCH)
             shares = 0.7 * chances.mean(axis=0) + 0.3 * self.shares
             fit, chances, squares = self._weigh(cells * slope + offset, shares)
         line = slope.astype(np.float32), offset.astype(np.float32)
         return fit.mean() + np.log(slope).mean(), chances.mean(axis=0), line
-
-
-def _bounded(slopes: np.ndarray) -> np.ndarray:
-    return slopes.clip(1 / _MOST_STRETCH, _MOST_STRETCH)

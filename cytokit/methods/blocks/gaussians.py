@@ -22,3 +22,18 @@ def log_densities(values: np.ndarray, means: np.ndarray, covariances: np.ndarray
     white = (padded @ affine.reshape(-1, padded.shape[1]).T).reshape(len(values), *means.shape)
     log_scales = np.log(whiten.diagonal(axis1=1, axis2=2)).sum(axis=1).astype(values.dtype)
     return log_scales - np.einsum("nkj,nkj->nk", white, white) / 2
+
+
+def best_line(
+    cells: np.ndarray, centres: np.ndarray, precisions: np.ndarray, most_stretch: float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit each marker's ``slope * value + offset`` that makes cells likeliest about their ``centres``.
+
+    All three are cells x markers. The likelihood counts the stretch, so squeezing the cells is no gain.
+    """
+    middle, goal = (np.average(table, axis=0, weights=precisions) for table in (cells, centres))
+    own = (precisions * (cells - middle) ** 2).sum(axis=0) + 1e-9
+    shared = (precisions * (cells - middle) * (centres - goal)).sum(axis=0)
+    slope = (shared + np.sqrt(shared**2 + 4 * own * len(cells))) / (2 * own)
+    slope = slope.clip(1 / most_stretch, most_stretch)
+    return slope, goal - slope * middle

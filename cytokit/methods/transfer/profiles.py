@@ -24,8 +24,9 @@ from cytokit.methods.blocks.labelling import (
 )
 from cytokit.methods.blocks.levels import negative_and_positive, two_levels
 from cytokit.methods.blocks.nearest import nearest_centre
-from cytokit.methods.blocks.positivity import are_one_lineage, call_markers
+from cytokit.methods.transfer.one_lineage import pre_gated_verdicts
 from cytokit.methods.transfer.single_cells import SingleCells
+from cytokit.methods.transfer.twins import join_twins, separations
 
 _MOST_CELLS, _MATCHED_CELLS = 30_000, 15_000
 #: A marker's response curve may bend where the signal leaves the background, and at the positive level.
@@ -49,7 +50,8 @@ class ProfileTransfer(Labeller):
     Each reference population is a Gaussian. EM alternates between assigning groups of cytometry cells to
     them and fitting the populations' frequencies, the noise and a rising curve for each marker. Dim markers
     count less. A group's verdict then stands for all similar populations, and each cell's own values choose
-    among them. All samples share the fit, and new files are labelled by it as it stands.
+    among them. Pre-gated cells hold too few populations to fit curves to, so their groups are compared with
+    the levels that are usual in a cytometer. All samples share the fit, and new files are labelled by it.
 
     Parameters
     ----------
@@ -59,6 +61,9 @@ class ProfileTransfer(Labeller):
         The rounds of EM.
     max_misfit
         Cells are unknown if their groups lie further than this, in SDs, from their likeliest population.
+    min_separation
+        Populations that lie fewer SDs apart than this in the reference share one number, as ``joined_``
+        gives them. At 0.7, over a third of their cells would be confused. 0 keeps all apart.
     """
 
     name: ClassVar[str] = "profiles"
@@ -66,6 +71,7 @@ class ProfileTransfer(Labeller):
     n_groups: tuple[int, ...] = (50, 100, 200)
     rounds: int = 15
     max_misfit: float = 4
+    min_separation: float = 0.7
 
     single_cells_ = None  # a model that was saved without this step labels by groups alone
 
@@ -87,16 +93,30 @@ class ProfileTransfer(Labeller):
             [np.bincount(members, minlength=len(centres)) for centres, members in groupings]
         )
 
+        reference, groups = _on_unit_scale(counts), np.vstack(self.centres_)
+        if (verdicts := pre_gated_verdicts(cells, groups, sizes, reference, labels)) is None:
+            verdicts = self._by_fitted_curves(cells, groups, sizes, reference, labels)
+        verdicts = verdicts.astype(np.float32) / len(self.centres_)
+        self.verdicts_ = np.split(verdicts, np.cumsum([len(centres) for centres in self.centres_])[:-1])
+        cells = cells[:: -(-len(cells) // _MATCHED_CELLS)]
+        self.single_cells_ = SingleCells(reference, labels, cells, self._verdict(cells)[:, :-1])
+        self.separations_ = separations(reference, labels)
+        self.joined_ = join_twins(self.separations_, self.min_separation)
+        return self
+
+    def _by_fitted_curves(
+        self,
+        cells: np.ndarray,
+        groups: np.ndarray,
+        sizes: np.ndarray,
+        reference: np.ndarray,
+        labels: np.ndarray,
+    ) -> np.ndarray:
+        """Give each group's chance of being each population, and lastly its misfit in SDs."""
         low, high, bright = negative_and_positive(cells)
-        if are_one_lineage(cells, calls := call_markers(cells)):
-            # One lineage does not show a marker's two levels, and its one peak must not be split.
-            low = np.array([call.zero for call in calls])
-            high = np.array([max(call.positive, call.zero + 3 * call.unit) for call in calls])
-            bright = np.zeros(len(calls), bool)
         dimness = np.minimum(np.median(high - low) / (high - low), 100) ** 2
-        reference = _on_unit_scale(counts)
         model = _Profiles(reference, labels, dimness, bright)
-        groups = (np.vstack(self.centres_) - low) / (high - low)
+        groups = (groups - low) / (high - low)
         chances, misfits = model.assign(groups)
         first = np.linalg.norm(misfits, axis=1)
         for _ in range(self.rounds):
@@ -106,11 +126,7 @@ class ProfileTransfer(Labeller):
             chances, misfits = model.assign(groups)
         # A marker on which most groups miss says little about any one of them.
         misfit = np.linalg.norm(misfits / np.maximum(2 * np.median(misfits, axis=0), 1), axis=1)
-        verdicts = np.column_stack([chances, misfit]).astype(np.float32) / len(self.centres_)
-        self.verdicts_ = np.split(verdicts, np.cumsum([len(centres) for centres in self.centres_])[:-1])
-        cells = cells[:: -(-len(cells) // _MATCHED_CELLS)]
-        self.single_cells_ = SingleCells(reference, labels, cells, self._verdict(cells)[:, :-1])
-        return self
+        return np.column_stack([chances, misfit])
 
     def _verdict(self, cells: np.ndarray) -> np.ndarray:
         """Give each cell its groups' mean chance of being each population, and lastly their misfit."""
@@ -118,11 +134,15 @@ class ProfileTransfer(Labeller):
         return np.sum([own.take(nearest_centre(cells, centres)[0], axis=0) for centres, own in groupings], 0)
 
     def _label(self, values: np.ndarray, weights: np.ndarray) -> Labels:
+        together = (
+            np.eye(self.joined_.max() + 1, dtype=np.float32)[self.joined_] if self.single_cells_ else None
+        )
+
         def label(chunk: np.ndarray) -> Labels:
             chances = (verdict := self._verdict(chunk))[:, :-1]
-            labels, scores = likeliest(
-                self.single_cells_.chances(chunk, chances) if self.single_cells_ else chances
-            )
+            if self.single_cells_:
+                chances = self.single_cells_.chances(chunk, chances) @ together
+            labels, scores = likeliest(chances)
             strangers = verdict[:, -1] > self.max_misfit
             labels[strangers], scores[strangers] = UNKNOWN, 0
             return labels, scores

@@ -15,6 +15,7 @@ from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._study.same_scale import scales_of
 from cytokit.methods.transfer import METHODS, ProfileTransfer
+from cytokit.methods.transfer.twins import SIMILAR, common_name
 from cytokit.tl._labels.assign import own_estimator, write_labels
 from cytokit.tl._labels.inputs import (
     MarkerMap,
@@ -64,7 +65,8 @@ def transfer_labels(
 
     Returns
     -------
-    The slots that `autogate` writes.
+    The slots that `autogate` writes. Populations that the shared markers cannot tell apart get one name, such
+    as ``CD8 T`` for ``naive CD8 T`` and ``memory CD8 T``, and a warning lists them.
 
     Examples
     --------
@@ -96,13 +98,14 @@ def transfer_labels(
         )
     with use_cores(n_jobs):
         estimator.fit(counts.values, labels.codes[labelled].astype(np.int32), cells.values, cells.weights)
+    names = labels.categories
     if isinstance(estimator, ProfileTransfer):
-        _warn_of_twins(estimator, labels.categories)
+        names = _name_twins(estimator, names)
     key = key_added or label_key
     model = LabelModel(
         estimator,
         key,
-        labels.categories,
+        names,
         matches,
         cells.markers,
         magnitude(cells.values),
@@ -112,12 +115,27 @@ def transfer_labels(
     return write_labels(adata, cells, model, "transfer_labels", n_jobs, copy, **params)
 
 
-def _warn_of_twins(estimator: ProfileTransfer, names: pd.Index) -> None:
-    if estimator.single_cells_ and len(twins := estimator.single_cells_.twins):
+def _name_twins(estimator: ProfileTransfer, names: pd.Index) -> pd.Index:
+    """Name the estimator's label numbers, and say which populations were joined or are easily confused."""
+    joined, texts = estimator.joined_, names.astype(str)
+    pairs = np.argwhere(np.triu((estimator.separations_ < SIMILAR) & (joined[:, None] != joined), 1))
+    if len(pairs):
         logger.warning(
             "The shared markers hardly tell these populations apart, so count each pair together: %s.",
-            listing([" and ".join(map(str, names[pair])) for pair in twins]),
+            listing([" and ".join(texts[pair]) for pair in pairs]),
         )
+    if joined.max() + 1 == len(names):
+        return names
+    given: list[str] = []
+    for own in joined == np.arange(joined.max() + 1)[:, None]:
+        given.append(texts[own][0] if own.sum() == 1 else common_name(texts[own], [*texts[~own], *given]))
+        if own.sum() > 1:
+            logger.warning(
+                "The shared markers cannot tell %s apart, so all are called %r.",
+                listing(texts[own]),
+                given[-1],
+            )
+    return pd.Index(given)
 
 
 def _antibodies(reference: AnnData) -> np.ndarray:
