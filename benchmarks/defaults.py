@@ -117,12 +117,18 @@ def summarise(title, rows, columns):
 
 
 def autogate():
+    forests = {
+        "default": None,
+        "drift": GateForest(novelty=False),
+        "plain": GateForest(follow_drift=0, novelty=False),
+    }
+
     def compare(data, unseen, cells, reference, key):
         row = {"data": data, "unseen": unseen}
-        for name, method in ("default", None), ("plain", GateForest(follow_drift=0, novelty=False)):
+        for name, method in forests.items():
             ck.tl.autogate(cells, reference, key, method=method, key_added="found")
             row[name] = macro_f1(cells.obs[key], cells.obs["found"], reference.obs[key].unique())
-        return row | {"gain": row["default"] - row["plain"]}
+        return row | {"gain": row["default"] - row["plain"], "by drift": row["drift"] - row["plain"]}
 
     def leave_out(data, unseen, cells, by, key):
         for value in cells.obs[by].unique()[:6]:
@@ -133,15 +139,26 @@ def autogate():
         rows += leave_out(f"hao_2020 donors, {key}", False, part(studies, "study", "hao_2020"), "sample", key)
         for pair in permutations(["10X_pbmc_10k", "10X_pbmc_5k_nextgem", "granja_2019_bmmc", "hao_2020"], 2):
             cells, reference = (part(studies, "study", name) for name in pair)
-            rows.append(
-                compare(f"between studies, {key}", "10X_pbmc_5k_nextgem" in pair, cells, reference, key)
-            )
+            rows.append(compare(f"between studies, {key}", False, cells, reference, key))
+        for name in "10X_malt_10k", "buus_2021_T":
+            for source in "10X_pbmc_5k_v3", "hao_2020":
+                cells, reference = part(studies, "study", name), part(studies, "study", source)
+                rows.append(compare(f"between studies, {key}", True, cells, reference, key))
     rows += leave_out("levine32 donors", False, load("levine32"), "sample", "label")
     rows += leave_out("hipc_tcell centres", False, load("hipc_tcell")[::4], "center", "label")
-    for name in "lyoplate_dc_mono_nk", "flowatlas_tissues", "spectre_wnv_brain":
+    centres = load("multicenter_pbmc")[::6]
+    for by in "sample", "batch":
+        rows += leave_out(f"multicenter_pbmc, by {by}", True, centres, by, "label")
+    for name in "lyoplate_dc_mono_nk", "flowatlas_tissues", "spectre_wnv_brain", "activation_mouse":
         cells = raw_set(name)
-        rows += leave_out(name, True, cells[cells.obs["label"].notna()], "sample", "label")
-    summarise("autogate: macro F1, beside a forest that follows no drift", rows, ["default", "plain", "gain"])
+        rows += leave_out(
+            name, name == "activation_mouse", cells[cells.obs["label"].notna()], "sample", "label"
+        )
+    summarise(
+        "autogate: macro F1, beside a forest that follows no drift",
+        rows,
+        ["default", "plain", "gain", "by drift"],
+    )
 
 
 def transfer_pairs():

@@ -4,7 +4,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import f1_score
 
 import cytokit as ck
-from benchmarks.defaults import cite_seq, part
+from benchmarks.defaults import cite_seq, part, raw_set
 from cytokit.methods.autogate import DeepCyTOF, GateForest, LinearClassifier
 from tests.labelled import agreement
 from tests.planted import planted_cells
@@ -154,3 +154,21 @@ def test_another_laboratory_is_followed_and_a_missing_population_is_explained(sh
     )
     assert cells.obs["found"][cells.obs["label"] == "monocytes"].isna().mean() > 0.9
     assert "the reference lacks a population" in caplog.text
+
+
+def test_cells_of_another_laboratory_may_be_brighter_than_the_gated_ones(shared):
+    studies = cite_seq()
+    cells = part(studies, "study", "10X_pbmc_5k_nextgem")
+    ck.tl.autogate(cells, part(studies, "study", "hao_2020"), "label", key_added="found")
+    assert (cells.obs["found"][cells.obs["label"] == "NK"] == "NK").mean() > 0.85
+
+
+def test_another_tissue_is_not_taken_for_drift(shared):
+    tissues = raw_set("flowatlas_tissues")
+    tissues = tissues[tissues.obs["label"].notna()]
+    is_lung = tissues.obs["sample"] == "423_Donor_Lung_032"
+    followed, fixed = (
+        ck.tl.autogate(tissues[is_lung], tissues[~is_lung], "label", method=method, copy=True).obs["label"]
+        for method in (GateForest(novelty=False), GateForest(follow_drift=0, novelty=False))
+    )
+    assert (followed == fixed).mean() > 0.96

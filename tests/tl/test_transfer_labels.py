@@ -139,7 +139,7 @@ def test_real_marrow_is_named_from_abseq(shared):
     truth = cells.obs.pop("label").astype(str).replace(names)
     ck.tl.transfer_labels(cells, reference, "label")
     right = cells.obs["label"].astype(str).replace(names) == truth
-    assert right.mean() > 0.8
+    assert right.mean() > 0.82
     assert right.groupby(truth).mean().mean() > 0.7
     assert len(ck.get.marker_matches(cells, "label").dropna()) == 23
 

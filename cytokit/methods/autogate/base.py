@@ -45,15 +45,15 @@ class GateClassifier(Labeller):
         self._fit(values, labels, weights, np.zeros(len(values), int) if samples is None else samples, rng)
         return self
 
-    def _label(self, values: np.ndarray, weights: np.ndarray) -> Labels:
+    def _label(self, values: np.ndarray, weights: np.ndarray, restained: bool = False) -> Labels:
         probe = values[typical_rows(weights, _PROBE_CELLS, self._rng())]
         classify = self._adapt(probe)
         if not self.novelty:
             return label_chunks(classify, values)
         if len(values) <= _PROBE_CELLS and weights.min() == weights.max():  # the probe is the whole sample
             found = label_chunks(classify, values)
-            return withhold(values, found, self.ranges_.limits(values, found[0]))
-        limits = self.ranges_.limits(probe, label_chunks(classify, probe)[0])
+            return withhold(values, found, self.ranges_.limits(values, found[0], restained))
+        limits = self.ranges_.limits(probe, label_chunks(classify, probe)[0], restained)
         return label_chunks(lambda chunk: withhold(chunk, classify(chunk), limits), values)
 
     def _fit(

@@ -17,6 +17,8 @@ _DRIFT_CELLS = 5000
 _DRIFT_SAMPLES = 8
 #: A drift of less than this, in SDs of the noise, would move nobody's gates.
 _SLIGHT_DRIFT = 0.2
+#: A new donor or tissue may lie this many times as far out as the gated ones, which set the middle.
+_STRANGER = 2
 
 
 @dataclass(kw_only=True)
@@ -36,7 +38,7 @@ class GateForest(GateClassifier):
     follow_drift
         How much of a sample's shift and stretch, marker by marker, the cuts follow: 0 keeps them where
         the reference has them. Some of any difference is the donor's, so the default stops short of 1.
-        As much drift as there is among the gated samples is not followed, since the trees have learnt it.
+        Up to twice the drift that there is among the gated samples is taken for biology, and not followed.
     novelty
         Leave cells unknown that lie outside their population's range.
     """
@@ -88,15 +90,15 @@ class GateForest(GateClassifier):
         numbers = rng.permutation(np.unique(samples[rows]))[:_DRIFT_SAMPLES]
         for number in numbers if len(numbers) > 1 else []:
             own = rows[samples[rows] == number][:_DRIFT_CELLS]
-            slope, offset = self.ranges_.drift(cells := values[own], labels[own])
-            distance = np.abs(cells * (slope - 1) + offset).mean(axis=0) / self.ranges_.noise
-            self.usual_drift_ = np.maximum(self.usual_drift_, distance)
+            distance = self.ranges_.distance(values[own], *self.ranges_.drift(values[own], labels[own]))
+            self.usual_drift_ = np.maximum(self.usual_drift_, _STRANGER * distance)
 
-    def _label(self, values: np.ndarray, weights: np.ndarray) -> Labels:
-        probe = values[typical_rows(weights, N_CELLS, self._rng())]
-        if self.follow_drift and self.restaining_ and (line := self.restaining_.line(probe)):
-            values = values * line[0] + line[1]
-        return super()._label(values, weights)
+    def _label(self, values: np.ndarray, weights: np.ndarray, restained: bool = False) -> Labels:
+        if self.follow_drift and self.restaining_:
+            probe = values[typical_rows(weights, N_CELLS, self._rng())]
+            if line := self.restaining_.line(probe):
+                values, restained = values * line[0] + line[1], True
+        return super()._label(values, weights, restained)
 
     def _adapt(self, probe: np.ndarray) -> Classify:
         moved = probe = probe[:: -(-len(probe) // _DRIFT_CELLS)]
@@ -105,7 +107,7 @@ class GateForest(GateClassifier):
             moved = probe * slope + offset
 
         # Donors differ only so much: of a large drift, little is left unfollowed.
-        distance = np.abs(moved - probe).mean(axis=0) / self.ranges_.noise
+        distance = self.ranges_.distance(probe, slope, offset)
         share = 1 - (1 - self.follow_drift) / (np.maximum(distance, 1) if self.follow_drift else 1)
         share *= np.maximum(1 - (self.usual_drift_ / np.maximum(distance, 1e-9)) ** 2, 0)
 

@@ -41,6 +41,10 @@ class Ranges(Storable):
         ordered = SortedGroups(values, labels, len(self.shares))
         return self._drift(ordered.quantiles(_QUARTILES), ordered.sizes)
 
+    def distance(self, values: np.ndarray, slope: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """Measure how far a `drift` moves cells on each marker, in SDs of the noise."""
+        return np.abs(values * slope + offset - values).mean(axis=0) / self.noise
+
     def _drift(self, found: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         usable = (sizes >= _FEWEST_CELLS) & (self.shares > 0)
         slope, offset = np.ones(len(self.noise)), np.zeros(len(self.noise))
@@ -62,11 +66,12 @@ class Ranges(Storable):
             slope, offset = 1 + stretch, shift - stretch * centre
         return slope.astype(np.float32), offset.astype(np.float32)
 
-    def limits(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def limits(self, values: np.ndarray, labels: np.ndarray, restained: bool = False) -> np.ndarray:
         """Set the lowest and highest values that each population may have, from typical cells of a sample.
 
         Single cells are noisy, so the limits are wide. But where the cells past an edge are mostly far past
         it, or form a second mode, they are a population of their own, and the limit is drawn in to part them.
+        A ``restained`` sample says nothing of how bright its positive cells should be.
         """
         ordered = SortedGroups(values, labels, len(self.shares))
         found, sizes = ordered.quantiles(_QUARTILES), ordered.sizes
@@ -90,6 +95,10 @@ class Ranges(Storable):
                 limits[at] = min(limits[at], valley_beyond(cells, edges[at], self.noise[marker] + blur))
         limits *= outward
         limits[0, self.negative] = -np.inf
+        if restained:
+            medians = self.quartiles[:, 1]
+            known = medians[self.shares > 0]
+            limits[1, medians > (known.min(axis=0) + known.max(axis=0) + self.noise) / 2] = np.inf
         return limits.astype(np.float32)
 
     def _extra_noise(self, found: np.ndarray, sizes: np.ndarray) -> float:
