@@ -113,12 +113,14 @@ def _forms(listed: list[Any], where: str) -> tuple[Form, ...]:
     forms: list[Form] = []
     for table in tables:
         texts = table.get("definitions")
-        if not texts or not isinstance(texts, list) or table.keys() - {"definitions", "usual"}:
+        if not texts or not isinstance(texts, list) or table.keys() - {"definitions", "usual", "abundant"}:
             raise InputError(f"{where} has a form that is not a list of definitions with an optional usual.")
         definitions = tuple(_terms(text, where) for text in texts)
         terms = _terms(table["usual"], where) if table.get("usual") else ()
         usual = {antigen: term.level for term in terms for antigen in term.antigens}
-        forms.append(Form(definitions, (forms[0].usual if forms else {}) | usual))
+        forms.append(
+            Form(definitions, (forms[0].usual if forms else {}) | usual, bool(table.get("abundant")))
+        )
     return tuple(forms)
 
 

@@ -12,6 +12,7 @@ from cytokit._core.adapter import Markers
 from cytokit._core.errors import missing
 from cytokit._core.files import PathLike
 from cytokit._core.labellings import LabelModel, has_model, kept_model
+from cytokit._core.log import logger
 from cytokit._core.parallel import library_threads
 from cytokit._formats.atlas import read_atlas
 from cytokit._study.positivity import marker_levels, typical_cells
@@ -52,8 +53,15 @@ def fit_atlas(
     cells = np.nan_to_num(
         cells[:, adapter.marker_columns(adata, list(used))].astype(np.float32), posinf=0, neginf=0
     )
+    panel = Panel(known, list(used.values()))
     with library_threads(1):
-        estimator = AtlasLabeller().fit(cells, Panel(known, list(used.values())), calls.loc[list(used)])
+        estimator = AtlasLabeller().fit(cells, panel, calls.loc[list(used)])
+    for (name, before), after in zip(list(used.items()), panel.columns, strict=True):
+        if before not in (after, (SCATTER,)):
+            logger.warning(
+                "%s is positive even on cells that should lack it, so it names no cell type.", name
+            )
+            del used[name]
     read_as = {name: "/".join(used.get(name, ())) or None for name in calls.index}
     matches = [
         (name, antigens, "dropped" if antigens is None else "name" if antigens == name else "synonym")

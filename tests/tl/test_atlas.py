@@ -90,6 +90,38 @@ def test_sorted_cells_are_named_despite_a_dim_stain_or_raised_background(lineage
     assert commonest(named(cells), at_least=0.95) == {lineage: lineage}
 
 
+def test_a_contaminated_channel_is_set_aside(caplog):
+    cells = stained({name: (share, f"{levels}, CD19 4.5") for name, (share, levels) in BLOOD.items()})
+    assert commonest(named(cells)) == lineages(BLOOD)
+    assert "CD19 is positive even on cells that should lack it" in caplog.text
+
+
+def test_a_failed_ccr7_stain_does_not_make_effectors_of_naive_cells():
+    failed = {name: (share, re.sub(r"CCR7 [\d.]+", "CCR7 0", text)) for name, (share, text) in BLOOD.items()}
+    found = commonest(named(stained(failed)), "cell_type")
+    assert [found[name] for name in list(BLOOD)[:4]] == [
+        "CD4 T, naive",
+        "CD4 T, memory",
+        "CD8 T",
+        "CD8 T, memory",
+    ]
+
+
+def test_thymocytes_are_named_without_cd3():
+    thymus = {
+        "T, double positive": (0.8, "CD45 5, CD4 4, CD8a 4, CD44 1"),
+        "CD4 T": (0.13, "CD45 5, CD3 4, CD4 4"),
+        "CD8 T": (0.07, "CD45 5, CD3 4, CD8a 4"),
+    }
+    assert commonest(named(stained(thymus)), "cell_type") == {name: name for name in thymus}
+
+
+def test_linear_scatter_beside_one_stain_is_not_taken_for_untransformed_values():
+    cells = stained({"T": (1, "CD3 4, SSC-A 1"), "other": (1, "SSC-A 1")})
+    cells.X = cells.X * np.column_stack([np.ones(4000), np.random.default_rng(0).lognormal(0, 2, 4000)])
+    assert commonest(named(cells)) == {"T": "T", "other": "?"}
+
+
 def test_cells_that_glow_in_every_channel_are_not_positive():
     cells = stained({"glowing": (1, "CD3 1.7, CD19 1.7, CD56 1.7, CD14 1.7")})
     cells.X = np.vstack([np.full(4, -0.1), cells.X[1:]])  # below zero, as only fluorescence can be

@@ -18,6 +18,7 @@ from cytokit._formats.marker_table import read_marker_table
 from cytokit._formats.tables import Table
 from cytokit._study.atlas import fit_atlas
 from cytokit._study.positivity import stain_calls
+from cytokit._study.probe import spread_of_cells
 from cytokit._study.same_scale import scales_of
 from cytokit.methods.annotate import METHODS, SignedMixture
 from cytokit.tl._labels.assign import own_estimator, write_labels
@@ -87,7 +88,9 @@ def annotate(
                 adata, atlas=atlas, species=species, layer=layer, markers=markers, marker_map=marker_map
             )
         cells = adapter.select(adata, layer=layer, markers=estimator.markers_, mask_obs=mask_obs)
-        require_transformed(cells.values)
+        is_stain = adapter.channel_roles(adata)[adapter.marker_columns(adata, cells.markers)] != "scatter"
+        if is_stain.any():
+            require_transformed(spread_of_cells(cells.values, 5000)[:, is_stain])
         if estimator.types_.empty:
             logger.warning(
                 "No cell type can be named from %s. If those are not the stains' names, give a panel that "

@@ -29,6 +29,7 @@ class Class:
     handicap: float = 1
     #: A rare lineage that exceeds this share of the cells shows that a dump lacks a marker that was assumed.
     most: float = 1
+    least: float = 0
     #: A column without a valley, in which its cells must be clearly positive if no other form is found.
     must_be_clear: int | None = None
     is_large: bool = False
@@ -52,6 +53,7 @@ def classes_for(panel: Panel, calls: pd.DataFrame) -> list[Class]:
             if conditions and all(conditions != other.conditions for other in own):
                 usual = panel.levels(panel.atlas.profile(form), is_dumped=False)
                 own.append(found := Class(kind.name, usual, conditions, prior / (3 if own else 1)))
+                found.least = 0.1 * form.abundant
                 found.is_large = form.usual.get(SCATTER) in PRESENT
                 if not kind.common and any(DUMP in panel.columns[at] for at in conditions):
                     found.most = 0.15

@@ -13,11 +13,13 @@ from cytokit.methods.annotate.atlas.panel import SCATTER, Panel
 from cytokit.methods.annotate.atlas.subsets import choose
 from cytokit.methods.annotate.atlas.tree import Tree
 from cytokit.methods.blocks.labelling import UNKNOWN, Labeller, Labels, likeliest, softmax
-from cytokit.methods.blocks.positivity import FEWEST, SPLIT
+from cytokit.methods.blocks.positivity import FEWEST, POSITIVE, SPLIT, TWO_PEAKS
 
 #: Side scatter, as a multiple of the lymphocytes', at which monocytes begin, and granulocytes.
 _MONOCYTES, _GRANULOCYTES = 1.8, 4.5
 _LYMPHOCYTES = ("T", "B")
+#: A channel is set aside if this share of the cells is positive in it, and of lineages that never are.
+_CONTRADICTING = 0.3
 
 
 class Reading(NamedTuple):
@@ -114,4 +116,26 @@ def _fit_lineages(cells: np.ndarray, panel: Panel, calls: pd.DataFrame) -> Mixtu
             calls.loc[calls.index[at], levels] = SPLIT, _MONOCYTES * size, _GRANULOCYTES * size, 1.5 * size
     mixture = Mixture(cells, classes_for(panel, calls), calls)
     mixture.fit()
+    if stuck := _on_every_cell(mixture):
+        for at in stuck:
+            panel.columns[at] = ("",)
+        mixture = Mixture(cells, classes_for(panel, calls), calls)
+        mixture.fit()
     return mixture
+
+
+def _on_every_cell(mixture: Mixture) -> list[int]:
+    """Find the channels that are positive even on the lineages that lack them, as a contaminated one is."""
+    shares = mixture.chances.mean(axis=0)
+    named = [
+        (kind.levels, share)
+        for kind, share in zip(mixture.classes, shares, strict=True)
+        if kind.conditions and kind.lineage not in (DOUBLET, NOTHING)
+    ]
+    return [
+        at
+        for at in np.flatnonzero(
+            (mixture.calls["call"] == POSITIVE) & (mixture.calls["reason"] != TWO_PEAKS)
+        ).tolist()
+        if sum(share for levels, share in named if levels[at] == "-") > _CONTRADICTING
+    ]

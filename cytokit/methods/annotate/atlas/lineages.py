@@ -107,7 +107,8 @@ class Mixture:
         sizes, given = counts[0].sum(axis=0), self.chances.sum(axis=0)
         for at in np.flatnonzero(self._named):
             kind = self.classes[at]
-            self.is_absent[at] |= not 0.4 * given[at] <= sizes[at] <= kind.most * len(self.chances)
+            least = max(0.4 * given[at], kind.least * len(self.chances))
+            self.is_absent[at] |= not least <= sizes[at] <= kind.most * len(self.chances)
             kin = sum(
                 size for size, other in zip(sizes, self.classes, strict=True) if other.lineage == kind.lineage
             )

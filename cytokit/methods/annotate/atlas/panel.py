@@ -28,6 +28,8 @@ class Form(NamedTuple):
 
     definitions: tuple[Definition, ...]
     usual: dict[str, str]
+    #: Whether it counts only as a large share of the cells, because a few such events are artefacts.
+    abundant: bool = False
 
 
 @dataclass(frozen=True)

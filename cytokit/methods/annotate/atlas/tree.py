@@ -5,7 +5,11 @@ import pandas as pd
 
 from cytokit.methods.annotate.atlas.panel import ABSENT, EITHER, PRESENT, CellType, Conditions, Panel
 from cytokit.methods.annotate.atlas.subsets import Limit, calls_within, choose, limits, with_rivals
-from cytokit.methods.blocks.positivity import UNKNOWN, Call
+from cytokit.methods.blocks.positivity import CLEAR, POSITIVE, UNKNOWN, VALLEY, Call
+
+#: These stains often fail: CCR7 needs warmth, and frozen cells shed CD62L. If a lineage has hardly any
+#: positive cells, its naive cells would pass for effectors, so the stain is not used.
+_FRAGILE, _HARDLY_ANY = {("CD197",), ("CD62L",)}, 0.03
 
 
 class Tree:
@@ -21,7 +25,11 @@ class Tree:
     def add_lineage(self, kind: CellType, definitions: list[Conditions], cells: np.ndarray) -> int:
         """Add a lineage with all its subsets, and give its number."""
         gates = [limits(conditions, self._calls) for conditions in definitions]
-        return self._add(kind, kind.name, gates, cells, self._panel.within(kind))
+        panel = self._panel.within(kind)
+        for at, column in enumerate(panel.columns):
+            if column in _FRAGILE and _has_failed(cells[:, at], self._calls[at]):
+                panel.columns[at] = ("",)
+        return self._add(kind, kind.name, gates, cells, panel)
 
     def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Tabulate the types, and the conditions of their definitions."""
@@ -61,6 +69,13 @@ class Tree:
         unusable = {(at, level) for at in unclear for level in (*PRESENT, *ABSENT, EITHER)}
         found = [(child, panel.first_testable(child.forms[0], unusable=unusable)) for child, _ in possible]
         return [(child, limits(gate, calls, cells)) for child, gate in found if gate]
+
+
+def _has_failed(values: np.ndarray, call: Call) -> bool:
+    is_doubtful = call.call != POSITIVE and call.reason != VALLEY and not call.is_controlled
+    return is_doubtful and (
+        values > min(call.threshold, call.zero + CLEAR * call.unit)
+    ).sum() < _HARDLY_ANY * len(values)
 
 
 def _may_hold_most(gate: Conditions, calls: list[Call], cells: np.ndarray) -> bool:
