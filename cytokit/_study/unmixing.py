@@ -30,6 +30,7 @@ from cytokit._study.channels import (
 )
 from cytokit._study.control_tubes import gains_of, other_gains, raw_values
 from cytokit._study.controls import SAME_DYE, notes_of
+from cytokit._study.instrument import top_of_range
 from cytokit._study.probe import probe
 from cytokit._study.records import join_records, stored_records
 from cytokit.methods.spillover import unmixing
@@ -191,16 +192,21 @@ def apply_unmixing(adata: AnnData, model: Unmixing, var: pd.DataFrame, layer: st
     kept = np.setdiff1d(np.arange(adata.n_vars), columns)
     raw, x = layers.layer_and_x((adata.n_obs, len(var)))
 
+    spectra, top = model.spectra.to_numpy(), top_of_range(adata)
+
+    def light(rows: Rows) -> np.ndarray:
+        return unmixing.restore_clipped(values[rows].take(columns, axis=1), spectra, top)
+
     def solver(rows: Rows) -> unmixing.Solver:
         step = max(1, -(-adapter.count_rows(rows) // _AVERAGED_CELLS))
         some = np.arange(rows.start, rows.stop, step) if isinstance(rows, slice) else rows[::step]
-        return model.solver(values[some].take(columns, axis=1))
+        return model.solver(light(some))
 
     def fill(task: tuple[str, Rows]) -> None:
         solve, rows = solvers[task[0]], task[1]
         raw[rows, : len(kept)] = values[rows].take(kept, axis=1)
         with np.errstate(invalid="ignore"):  # an event that lacks a value lacks them all
-            raw[rows, len(kept) :] = solve(values[rows].take(columns, axis=1))
+            raw[rows, len(kept) :] = solve(light(rows))
         x[rows] = raw[rows]
 
     with library_threads(1):
@@ -214,8 +220,8 @@ def apply_unmixing(adata: AnnData, model: Unmixing, var: pd.DataFrame, layer: st
     provenance.store(cells, "steps", provenance.to_json(provenance.steps(adata)))
     table = model.spectra
     wrote = f"{len(table)} channels from {len(columns)} detectors, by {METHODS[model.method]}"
-    spectra = {"dyes": table.index, "detectors": table.columns, "spectra": table.to_numpy()}
-    provenance.record(cells, "unmix", wrote, method=model.method, weights=model.weights, **spectra)
+    used = {"dyes": table.index, "detectors": table.columns, "spectra": spectra}
+    provenance.record(cells, "unmix", wrote, method=model.method, weights=model.weights, **used)
     return cells
 
 

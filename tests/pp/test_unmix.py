@@ -68,6 +68,12 @@ def test_a_viability_dye_in_two_detectors_is_no_spillover_error(shared):
     assert ck.get.spillover_errors(cells).empty
 
 
+def test_an_event_that_is_off_scale_in_some_detectors_keeps_its_dyes(tmp_path, spectra):
+    amounts = np.outer(np.ones(300), [0, 0, 400_000, 0, 0])
+    dyes = dyes_of(ck.io.read_fcs(write(tmp_path / "a.fcs", events(amounts, top=262_143))), spectra)
+    np.testing.assert_allclose(np.median(dyes, axis=0), amounts[0], atol=8000)
+
+
 def test_weighted_least_squares_has_one_set_of_weights(sheet, spectra):
     cells = ck.io.read_study(sheet)
     light = cells[:, DETECTORS].X.astype(float)

@@ -34,6 +34,21 @@ def poisson_weights(light: np.ndarray) -> np.ndarray:
     return 1 / np.maximum(light.mean(axis=0), min(spreads[spreads > 0], default=1))
 
 
+def restore_clipped(light: np.ndarray, spectra: np.ndarray, top: float) -> np.ndarray:
+    """Fill in, in place, what detectors at the ``top`` of their range would have read, from the others.
+
+    Otherwise the light that they miss would be made up for with other dyes.
+    """
+    rows = np.flatnonzero(light.max(axis=1, initial=0) > 0.999 * top) if top else np.arange(0)
+    is_clipped = np.abs(light[rows] - top) < 0.001 * top
+    for pattern in np.unique(is_clipped, axis=0):
+        if 0 < pattern.sum() < len(pattern) - len(spectra):
+            own = rows[(is_clipped == pattern).all(axis=1)]
+            amounts = light[own][:, ~pattern] @ np.linalg.pinv(spectra[:, ~pattern])
+            light[np.ix_(own, pattern)] = np.maximum(amounts @ spectra[:, pattern], top)
+    return light
+
+
 class _Kind(NamedTuple):
     """One kind of glow, as the dyes of a panel see it."""
 
