@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytokit._core.parallel import map_chunks
-from cytokit.methods.blocks.jit import frozen, summing_kernel
+from cytokit.methods.blocks.jit import bare_kernel, frozen, summing_kernel
 
 MEASURES = ("p5", "p20", "median", "p80", "p95", "mean", "variance", "skew")
 _PERCENTILES = np.array([0.05, 0.2, 0.5, 0.8, 0.95])
@@ -39,14 +39,8 @@ class Trend:
 def by_channel(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Copy columns into the rows of a float32 array, with NaN for whatever is not finite."""
     channels = np.empty((len(columns), len(values)), np.float32)
-
-    def copy(rows: slice) -> None:
-        block = values[rows].T[columns]
-        channels[:, rows] = block
-        if not np.isfinite(block).all():
-            channels[:, rows][~np.isfinite(block)] = np.nan
-
-    map_chunks(copy, len(values), 4096)
+    columns = frozen(columns, np.uint32)
+    map_chunks(lambda rows: _turn(frozen(values[rows]), columns, rows.start, channels), len(values))
     return channels
 
 
@@ -141,6 +135,15 @@ def _low_end(values: np.ndarray, rank: float) -> float:
     lowest = np.sort(values.compress(values < bound))
     below, above = (float(lowest[at] if at < len(lowest) else bound) for at in (int(rank), int(rank) + 1))
     return below + (above - below) * (rank % 1)
+
+
+@bare_kernel
+def _turn(values: np.ndarray, columns: np.ndarray, first: int, channels: np.ndarray) -> None:
+    for start in range(0, len(values), 128):  # so many rows stay in the cache while they are turned
+        for at in range(len(columns)):
+            for row in range(start, min(start + 128, len(values))):
+                value = values[np.uintp(row), columns[at]]
+                channels[at, np.uintp(first + row)] = value + np.float32(0) * value  # infinity becomes NaN
 
 
 @summing_kernel

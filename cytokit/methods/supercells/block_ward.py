@@ -16,6 +16,8 @@ from cytokit.methods.supercells.tree import LAST, follow, highest
 from cytokit.methods.supercells.ward import ward_blocks
 
 _SHRINK = 3
+#: So many clusters lie so close that half-sized blocks do as well, and so many single cells can shrink more.
+_CROWD, _FIRST_SHRINK = 100_000, 5
 _PART_ROWS = 16_384
 _LARGEST = 1e12  # beyond it, squared distances would overflow float32
 
@@ -28,6 +30,8 @@ class BlockWard(Method):
     and accepts only the cheapest two thirds of all those merges. The next round draws other blocks,
     so a cell that a border cut off from its kind waits for them instead of joining strangers.
     The clusters that a round leaves alone also get blocks of their own, where rare cells can meet.
+    Rounds of over 100,000 clusters use blocks of half the size, and a first round that large accepts four
+    fifths of its merges.
 
     Parameters
     ----------
@@ -68,12 +72,15 @@ class BlockWard(Method):
         """Give whom each cluster would join, at what cost, and whether it stays apart for now."""
         joins, costs = np.empty(len(values), np.int32), np.empty(len(values), np.float32)
         seed, part_size = int(rng.integers(2**31)), max(_PART_ROWS, self.block_size)
+        is_crowded = len(values) > _CROWD
+        block_size = self.block_size // 2 if is_crowded else self.block_size
+        shrink = _FIRST_SHRINK if is_crowded and len(values) == len(self.tree_) else _SHRINK
 
         def split(rows: np.ndarray, limit: int) -> list[np.ndarray]:
             return np.split(rows, partition(values, rows, max(limit, part_size), seed)[1:-1])
 
         def merge_part(rows: np.ndarray) -> None:
-            ward_blocks(values, weights, rows, partition(values, rows, self.block_size, seed), joins, costs)
+            ward_blocks(values, weights, rows, partition(values, rows, block_size, seed), joins, costs)
 
         def merge(rows: np.ndarray) -> None:
             # Only the first split has to wait for one thread; the parts that follow fit the cache.
@@ -82,7 +89,7 @@ class BlockWard(Method):
 
         merge(np.arange(len(values), dtype=np.int32))
         n_blocks = int(np.count_nonzero(costs == np.inf))
-        stays = highest(costs, 1 if n_blocks == 1 else max(n_blocks, len(costs) // _SHRINK))
+        stays = highest(costs, 1 if n_blocks == 1 else max(n_blocks, len(costs) // shrink))
         if n_blocks > 1:
             # A rare population is scattered over the blocks. Among the strays alone, its cells can meet.
             dearest, strays = costs.max(where=~stays, initial=0), stays.copy()
