@@ -126,7 +126,8 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         case dict():
             return {"dict": [each(*item) for item in value.items()]}
         case np.ndarray() if value.dtype == object:
-            return {"objects": each(*value.tolist())}
+            items = value.tolist()
+            return {"objects": items if set(map(type, items)) <= {str} else each(*items)}
         case np.ndarray() if value.ndim == 1 and value.size <= _INLINE and value.dtype.kind in "bif":
             return {"numbers": [value.dtype.name, value.tolist()]}
         case np.ndarray():
@@ -151,7 +152,7 @@ def _column(series: pd.Series) -> np.ndarray | pd.Categorical:
 
 def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, list):
-        return [_decode(item, arrays) for item in value]
+        return [_decode(item, arrays) if isinstance(item, list | dict) else item for item in value]
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
@@ -173,7 +174,9 @@ def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         case "series", [values, index, name]:
             return pd.Series(values, index, name=name)
         case "table", [parts, index, columns]:
-            return pd.DataFrame(dict(enumerate(parts)), index).set_axis(columns, axis=1)
+            table = pd.DataFrame(dict(enumerate(parts)), index, copy=False)
+            table.columns = columns
+            return table
         case "object", [name, attributes]:
             model: Any = object.__new__(_classes[name])
             vars(model).update({_RENAMED.get(key, key): item for key, item in attributes.items()})

@@ -9,6 +9,7 @@ from cytokit._core import provenance
 from cytokit.workflow import _intensities
 from cytokit.workflow._large import h5ad
 from cytokit.workflow._large import study as large
+from cytokit.workflow._report.page import Report
 
 QUESTION = {"design": "~ condition", "contrast": ("condition", "disease", "healthy")}
 
@@ -81,6 +82,17 @@ def test_new_names_read_no_file_and_copy_the_supercells(run, monkeypatch):
     assert dropped.supercells.obs["supercell_size"].sum() == first["count"][8:].sum()
 
 
+def test_an_edited_sheet_reaches_the_kept_supercells(run, study, monkeypatch):
+    run()
+    monkeypatch.setattr(large, "draw", None)
+    sheet = pd.read_csv(study / "samples.csv").assign(
+        age=[31, 45, 52, None, 60, 39, 47, 55], ok=[True, None] * 4
+    )
+    sheet.assign(years=range(8)).to_csv(study / "samples.csv", index=False)
+    obs = run(design="~ condition + years").supercells.obs.groupby("sample", observed=True).first()
+    assert obs["age"]["D03"] == 52 and obs["age"].isna().sum() == 1 and obs["ok"].isna().sum() == 4
+
+
 def test_gates_and_a_parent(run, study):
     gates = ck.methods.gates.GateTree()
     gates.add("T", ck.methods.gates.Range("CD3", 3, None))
@@ -120,3 +132,24 @@ def test_dask_workers_draw_and_label_as_threads_do(run, tmp_path):
         result = run(client=client, batch=True)
     pd.testing.assert_frame_equal(result.states, expected.states)
     pd.testing.assert_frame_equal(result.summary, expected.summary)
+
+
+@pytest.mark.slow
+def test_one_cell_in_ten_thousand_gets_its_cluster_from_a_draw_of_two_per_cent(tmp_path, monkeypatch):
+    monkeypatch.setattr(Report, "write", lambda self, path: path.touch())
+    monkeypatch.setattr(large, "_DRAWN", 800)
+    rng = np.random.default_rng(0)
+    centres = 0.5 + 3.5 * (rng.random((7, 16)) < 0.4)
+    files = [tmp_path / f"{sample}.fcs" for sample in "abcd"]
+    for file in files:
+        kinds = rng.integers(1, 7, 200_000)
+        kinds[::10_000] = 0
+        counts = 5 * np.sinh(rng.normal(centres[kinds], 0.5).clip(0))
+        ck.io.write_fcs(
+            ck.io.read_cells(pd.DataFrame(counts, columns=[f"Nd{142 + at}Di" for at in range(16)])), file
+        )
+    result = ck.workflow.run(files, out=tmp_path / "out", quality_control=False)
+    assert provenance.steps(result.supercells)["draw:study"]["n_drawn"] == 800
+    clusters = result.cells().obs["cluster"]
+    rare = clusters[::10_000].mode()[0]
+    assert (clusters[::10_000] == rare).sum() >= 76 and (clusters == rare).sum() <= 84

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import is_zipfile
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,13 @@ from anndata import AnnData
 from cytokit._core import adapter, schema, storage
 from cytokit._core.clusterings import fine_key
 from cytokit._core.files import replacing
-from cytokit._core.log import collecting
+from cytokit._core.log import collecting, recall
 from cytokit._core.seeds import sample_seed
 from cytokit._study.makeup import combinations, gate_slots, row_labels
 from cytokit.methods.blocks.coreset import bundle, draw_by_importance, importance
 from cytokit.methods.blocks.groups import group_means
 from cytokit.workflow._analysis import CELL_MEANS, shared_gate
-from cytokit.workflow._large.parts import Part
+from cytokit.workflow._large.parts import Kept, Part
 from cytokit.workflow._populations import Fit
 from cytokit.workflow._sample import SampleFiles
 from cytokit.workflow._samples import join_layer, join_samples
@@ -50,23 +51,37 @@ class Group:
 
     sheet: pd.DataFrame
     results: dict[str, SampleFiles]
+    path: Path  # where they are kept once they are joined
     progress: Progress | None = None
 
     def read(self, *wanted: str) -> tuple[Part, np.ndarray]:
         """Give the supercells that are left, with their present labels, and their rows among all."""
-        if self.progress is None:
-            part = Part.of(join_samples(self.sheet, self.results))
-            return part, np.arange(len(part.obs))
-        saved: Labelled = storage.load(self.progress.path)
-        part, rows, places = saved.part, saved.rows, self.progress.places[saved.bundles]
-        if not (kept := places >= 0).all():
-            part, rows, places = part.take(np.flatnonzero(kept)), rows[kept], places[kept]
-        for name, column in self.progress.labels.items():
-            part.obs[name] = column.array.take(places)
+        part, rows = self._joined() if self.progress is None else self._labelled(self.progress)
         for layer in next(iter(self.results.values())).layer_names():
-            if layer in schema.SCALES or layer in wanted:
+            if layer not in part.layers and (layer in schema.SCALES or layer in wanted):
                 values = join_layer(self.results, layer)
                 part.layers[layer] = values if len(values) == len(rows) else values[rows]
+        return part.described(self.sheet), rows
+
+    def _joined(self) -> tuple[Part, np.ndarray]:
+        if is_zipfile(self.path):  # the tables of many small samples are slow to join
+            saved: Kept = storage.load(self.path)
+            part = saved.part
+        else:
+            with collecting() as warnings:
+                part = Part.of(join_samples(self.sheet[[]], self.results))
+            saved = Kept(replace(part, layers={}), warnings)
+            storage.save(saved, self.path, compress=False)
+        recall(saved.warnings)
+        return part, np.arange(len(part.obs))
+
+    def _labelled(self, progress: Progress) -> tuple[Part, np.ndarray]:
+        saved: Labelled = storage.load(progress.path)
+        part, rows, places = saved.part, saved.rows, progress.places[saved.bundles]
+        if not (kept := places >= 0).all():
+            part, rows, places = part.take(np.flatnonzero(kept)), rows[kept], places[kept]
+        for name, column in progress.labels.items():
+            part.obs[name] = column.array.take(places)
         return part, rows
 
 
@@ -96,10 +111,13 @@ def label(fit: Fit, share: float, folder: Path, name: str, group: Group) -> Part
     A stand-in is one of a bundle of supercells that have the same sample and labels. It has their size, and
     in a layer of its own their mean, so that counts and tests on stand-ins are those on all supercells.
     """
-    part, rows = group.read()
     with collecting():  # the fit has warned of the whole study
+        part, rows = group.read()
         fit.apply(supercells := part.to_anndata(), _shared_gate(supercells, group))
-    part, weights = replace(Part.of(supercells), uns=part.uns), adapter.weights(supercells)
+    part, weights = (
+        replace(Part.of(supercells), uns=part.uns).without(group.sheet),
+        adapter.weights(supercells),
+    )
     labels = [
         key for key in fit.columns if key != fine_key(schema.CLUSTER) and part.obs[key].dtype.kind != "f"
     ]

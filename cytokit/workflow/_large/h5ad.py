@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem, write_elem
 
-from cytokit._core import hdf5, schema
+from cytokit._core import adapter, hdf5, schema
 from cytokit.tl._supercells import supercell_names
 from cytokit.workflow._analysis import CELL_MEANS
 from cytokit.workflow._large.group import Group
@@ -23,9 +23,8 @@ from cytokit.workflow._populations import Populations
 def h5ad_writer(study: LargeStudy, found: Populations, old: Path | None) -> Callable[[Path], None]:
     """Note the stand-ins as they are now, for writing later. ``old`` is a file of the same supercells."""
     found = replace(found, supercells=Part.of(found.supercells).to_anndata())
-    if old:
-        return partial(_write_renamed, found, old)
-    return partial(_write_all, found, list(study.groups_of(found).values()))
+    groups = list(study.groups_of(found).values())
+    return partial(_write_renamed, found, groups, old) if old else partial(_write_all, found, groups)
 
 
 def _write_all(found: Populations, groups: list[Group], path: Path) -> None:
@@ -53,7 +52,7 @@ def _write_all(found: Populations, groups: list[Group], path: Path) -> None:
             start += len(rows)
 
 
-def _write_renamed(found: Populations, old: Path, path: Path) -> None:
+def _write_renamed(found: Populations, groups: list[Group], old: Path, path: Path) -> None:
     """Copy the file of the same supercells, and give them their present labels."""
     model, places = Part.of(found.supercells), found.places()
     with hdf5.editing_copy(old, path) as file:
@@ -62,9 +61,9 @@ def _write_renamed(found: Populations, old: Path, path: Path) -> None:
             obs.pop(name, None)
         obs.attrs["column-order"] = list(model.obs.columns)
         write_elem(file, "uns", model.uns)
-        for sample, files in found.results.items():
-            rows = np.append(places[sample], -1)[files.stand_ins()]
-            rows = rows[rows >= 0]
+        for group in groups:
+            parts = [np.append(places[it], -1)[found.results[it].stand_ins()] for it in group.results]
+            rows = np.concatenate([part[part >= 0] for part in parts])
             for name in model.obs.columns.intersection(NAMED):
                 labels = model.obs[name].array
                 _fill_labels(obs, name, labels.take(rows), labels.categories, start, total)
@@ -90,9 +89,10 @@ def _fill_labels(
         write_elem(obs, name, pd.Categorical([], known, labels.ordered))
         del obs[name]["codes"]
     known = pd.Index(read_elem(obs[name]["categories"]))
-    if len(new := labels.remove_unused_categories().categories.difference(known, sort=False)):
+    if len(new := adapter.used_labels(labels).categories.difference(known, sort=False)):
         write_elem(obs[name], "categories", (known := known.append(new)).to_numpy())
-    _fill(obs[name], "codes", labels.set_categories(known).codes.astype(np.int32), start, total)
+    kind = np.int16 if name in NAMED else np.int32
+    _fill(obs[name], "codes", labels.set_categories(known).codes.astype(kind), start, total)
 
 
 def _fill_column(

@@ -1,7 +1,6 @@
 """Cutting, joining and keeping the supercells of some samples."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,9 +42,15 @@ class Part(storage.Storable):
         obsm, values = ({name: it[rows] for name, it in slot.items()} for slot in (self.obsm, self.layers))
         return Part(self.obs.take(rows).reset_index(drop=True), self.var, self.uns, obsm, values)
 
-    def save(self, path: Path) -> None:
-        """Write it, for `storage.load`."""
-        storage.save(self, path, compress=False)
+    def without(self, sheet: pd.DataFrame) -> "Part":
+        """Leave out the sheet's columns, which the user may edit before the next run."""
+        return replace(self, obs=self.obs.drop(columns=sheet.columns))
+
+    def described(self, sheet: pd.DataFrame) -> "Part":
+        """Undo `without`."""
+        samples = self.obs[schema.SAMPLE].array
+        columns = sheet.loc[samples.categories].take(samples.codes).reset_index(drop=True)
+        return replace(self, obs=pd.concat([self.obs.iloc[:, :1], columns, self.obs.iloc[:, 1:]], axis=1))
 
     @property
     def scale(self) -> str:
@@ -58,3 +63,11 @@ class Part(storage.Storable):
         latest = self.layers.get(schema.CORRECTED, self.layers[self.scale])
         obs = self.obs.set_axis(names)
         return AnnData(latest, obs, self.var, dict(self.uns), obsm=dict(self.obsm), layers=dict(self.layers))
+
+
+@dataclass
+class Kept(storage.Storable):
+    """Supercells, and what was warned of while they were made."""
+
+    part: Part
+    warnings: list[str]

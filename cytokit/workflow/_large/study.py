@@ -17,8 +17,9 @@ from cytokit._core.parallel import map_samples
 from cytokit._study.cell_table import TABLE_SUFFIXES
 from cytokit._study.plan import StudyPlan
 from cytokit.workflow._analysis import CELL_TYPE, LINEAGE
+from cytokit.workflow._folder import key_of
 from cytokit.workflow._large.group import Group, Progress, draw, label
-from cytokit.workflow._large.parts import Part
+from cytokit.workflow._large.parts import Kept, Part
 from cytokit.workflow._populations import Fit, Labelling, Populations
 from cytokit.workflow._sample import SampleFiles
 from cytokit.workflow._samples import choose_workers, join_tables
@@ -30,14 +31,6 @@ _MOST_HELD, _DRAWN, _STAND_INS = 500_000, 300_000, 100_000
 _GROUP_SUPERCELLS, _GROUP_SAMPLES = 200_000, 100
 #: The columns that names change.
 NAMED = LINEAGE, CELL_TYPE, schema.CLUSTER, number_key(schema.CLUSTER)
-
-
-@dataclass
-class StandIns(storage.Storable):
-    """The labelled stand-ins of a whole study."""
-
-    part: Part
-    warnings: list[str]
 
 
 def is_large(plan: StudyPlan, results: dict[str, SampleFiles], labelling: Labelling) -> bool:
@@ -68,7 +61,7 @@ class LargeStudy:
             logger.info("populations: kept from an earlier run")
         else:
             with collecting() as warnings:
-                saved = StandIns(self._label(labelling, key, groups, parent), warnings)
+                saved = Kept(self._label(labelling, key, groups, parent), warnings)
             storage.save(saved, path, compress=False)
         recall(saved.warnings)
         results = {
@@ -76,7 +69,10 @@ class LargeStudy:
             for at, group in groups.items()
             for sample, files in group.results.items()
         }
-        return Populations.of(saved.part.to_anndata(), results, [*(parent.keys if parent else ()), key])
+        part = saved.part.described(self.plan.samples)
+        for name in schema.SAMPLE, *self.plan.samples.select_dtypes("category"):  # a parent may lack some
+            part.obs[name] = adapter.used_labels(part.obs[name].array)
+        return Populations.of(part.to_anndata(), results, [*(parent.keys if parent else [self._key]), key])
 
     def groups_of(self, found: Populations) -> dict[int, Group]:
         """Give the groups that still have supercells, with what has become of those."""
@@ -93,6 +89,11 @@ class LargeStudy:
         return groups
 
     @cached_property
+    def _key(self) -> str:
+        """The name of the groups' own files."""
+        return key_of([files.key for files in self.results.values()], _GROUP_SAMPLES)
+
+    @cached_property
     def _groups(self) -> dict[int, Group]:
         members, total, sheet = [list[str]()], 0, self.plan.samples
         for sample, files in self.results.items():
@@ -102,7 +103,11 @@ class LargeStudy:
                 total = files.n_supercells
             members[-1].append(sample)
         return {
-            number: Group(sheet.loc[samples], {sample: self.results[sample] for sample in samples})
+            number: Group(
+                sheet.loc[samples],
+                {sample: self.results[sample] for sample in samples},
+                self.folder / f"{self._key}.{number}.joined.npz",
+            )
             for number, samples in enumerate(members)
         }
 
@@ -122,9 +127,6 @@ class LargeStudy:
             known, labels = drawn.obs[name].cat.categories, adapter.categorical(supercells, name)
             supercells.obs[name] = labels.set_categories(known.union(labels.categories, sort=False))
             colours.write_labels(supercells, name, adapter.used_labels(supercells.obs[name].array))
-        for name, column in supercells.obs.items():
-            if column.dtype == "category" and (name == schema.SAMPLE or name in self.plan.table):
-                supercells.obs[name] = adapter.used_labels(column.array)
         wrote = f"fitted on {len(drawn.obs):,} of {total:,} supercells, and applied to all"
         step = f"draw:{'parent' if parent else 'study'}"
         provenance.record(supercells, step, wrote, n_drawn=len(drawn.obs), n_supercells=total)
@@ -148,13 +150,14 @@ class LargeStudy:
         return fit, replace(Part.of(supercells), layers={})
 
     def _map(self, function: Callable[[str, Group], R], work: dict[str, Group], title: str) -> list[R]:
+        joins = not all(group.path.exists() or group.progress for group in work.values())
         done = map_samples(
             function,
             work,
             size=lambda group: sum(files.n_supercells for files in group.results.values()),
             title=title,
             client=self.client,
-            prefer=choose_workers(self.plan, len(self.results))["prefer"],
+            prefer=choose_workers(self.plan, len(self.results))["prefer"] if joins else "threads",
             max_workers=4,
         )
         return list(done.values())
