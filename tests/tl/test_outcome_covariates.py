@@ -97,6 +97,14 @@ def test_classes_tubes_and_a_covariate_that_separates():
     assert effects["low"] < 0 < effects["high"] < 50
 
 
+def test_a_control_group_is_the_reference_and_not_the_predicted_class():
+    table = cohort(60)
+    table.obs["arm"] = np.where(table.obs["sex"] == "M", "placebo", "drug")
+    table.obs["genotype"] = np.where(table.obs["event"], "KO", "WT")
+    model = ck.tl.fit_outcome(table, label_key="genotype", covariates="arm")
+    assert model.target.positive == "KO" and model.covariates.index.tolist() == ["arm: drug vs placebo"]
+
+
 def test_numbers_are_labels_or_a_quantity_as_declared():
     def names(covariate):
         return ck.tl.fit_outcome(cohort(60), **KEYS, covariates=covariate).covariates.index.tolist()

@@ -13,10 +13,11 @@ from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
 from cytokit._core.storage import Storable
 from cytokit._formats.tables import Table, simplify
+from cytokit._vocabulary import columns
 from cytokit.methods.outcome.table import TubeViews
 from cytokit.tl._outcome.study import CohortReading, Data, Opened, Prepare, open_study
 
-#: Levels with these names are the reference tube, or the class that is not predicted.
+#: Beside the vocabulary's control groups, these name the reference tube, or the class that is not predicted.
 _CONTROLS = re.compile(
     "0|false|no|n|.*neg(ative)?|non.*|controls?|ctrl|healthy|hc|hd|normal|ref(erence)?|basal|baseline|pre"
     "|(un|no)stim(ulated)?|untreated|uninfected|us|ns|nr|medium|media|dmso|vehicle|mock"
@@ -162,7 +163,8 @@ def _complete(values: pd.Series) -> pd.Series:
 
 def is_control(level: object) -> bool:
     """Tell whether a level is named like the one that others are compared with."""
-    return str(level).endswith(("-", "−")) or bool(_CONTROLS.fullmatch(simplify(level)))
+    name = str(level)
+    return name.endswith(("-", "−")) or columns.is_control(name) or bool(_CONTROLS.fullmatch(simplify(name)))
 
 
 def _tube_column(sheet: pd.DataFrame, subjects: pd.Series) -> str | None:
