@@ -10,9 +10,9 @@ from cytokit._core.log import logger
 from cytokit._study.axes import AxisReader
 from cytokit.methods.gates import Axis, Gate, GateTree
 from cytokit.methods.gates.logic import shapes
-from cytokit.methods.gates.matching import SourceFile, file_matcher
 from cytokit.methods.gates.membership import in_dependency_order
 from cytokit.methods.gates.shapes import Path
+from cytokit.methods.gates.source_files import SourceFile, file_matcher
 
 #: FlowJo's name for a matrix that it took from the file.
 ACQUIRED = "Acquisition-defined"

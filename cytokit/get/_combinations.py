@@ -8,9 +8,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, schema
 from cytokit._study.combinations import combined
-from cytokit._study.makeup import MEMBERS, pattern_bytes, pieces
-from cytokit._study.populations import gate_members
-from cytokit.get._gates import gates
+from cytokit.get._gates import gated_pieces, gates
 from cytokit.methods.gates.logic import Name
 from cytokit.methods.gates.membership import unpack
 from cytokit.methods.stimulation import combination_names, combinations
@@ -40,10 +38,7 @@ def combination_counts(
     tree, samples = gates(adata, key=key), adapter.samples(adata)
     within, paths, names = combined(tree, populations, parent)
     signs, bits = combinations(len(paths)), [(), *tree.paths]
-    cells, packed = pieces(adata, [key + MEMBERS]), gate_members(adata, tree, key)
-    if cells.kinds is not None:  # a supercell's cells may differ in their gates
-        patterns = cells.labels(key + MEMBERS)
-        packed = pattern_bytes(patterns.categories)[patterns.codes]
+    cells, packed = gated_pieces(adata, tree, key)
     inside = np.flatnonzero(unpack(packed, bits.index(within)))
     places, packed = samples.codes[cells.rows][inside].astype(np.intp), packed[inside]
     for path in paths:

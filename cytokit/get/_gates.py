@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, provenance
 from cytokit._core.errors import InputError
-from cytokit._study.makeup import MEMBERS, pattern_bytes, pieces
+from cytokit._study.makeup import MEMBERS, Pieces, pattern_bytes, pieces
 from cytokit._study.populations import gate_members as members
 from cytokit.methods.gates import GateTree
 from cytokit.methods.gates.logic import Name
@@ -76,10 +76,7 @@ def gate_counts(adata: AnnData, *, key: str = "gate") -> pd.DataFrame:
     ``path``. A sample has no row for a population that it has no gate for.
     """
     tree, samples = gates(adata, key=key), adapter.samples(adata)
-    cells, packed = pieces(adata, [key + MEMBERS]), members(adata, tree, key)
-    if cells.kinds is not None:
-        patterns = cells.labels(key + MEMBERS)
-        packed = pattern_bytes(patterns.categories)[patterns.codes]
+    cells, packed = gated_pieces(adata, tree, key)
     totals = tally(packed, samples.codes[cells.rows], len(samples.categories), cells.weights)
     labels, rows = tree.labels, []
     for sample, row in zip(samples.categories, totals, strict=True):
@@ -102,3 +99,12 @@ def gate_counts(adata: AnnData, *, key: str = "gate") -> pd.DataFrame:
     for share in shares:
         table[share] = 100 * table["count"] / table[share]
     return table.astype({"count": np.int64}) if (table["count"] % 1 == 0).all() else table
+
+
+def gated_pieces(adata: AnnData, tree: GateTree, key: str) -> tuple[Pieces, np.ndarray]:
+    """Split supercells whose cells differ in their gates, and give each piece's gates as packed bits."""
+    cells, packed = pieces(adata, [key + MEMBERS]), members(adata, tree, key)
+    if cells.kinds is not None:
+        patterns = cells.labels(key + MEMBERS)
+        packed = pattern_bytes(patterns.categories)[patterns.codes]
+    return cells, packed

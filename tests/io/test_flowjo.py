@@ -11,7 +11,7 @@ from anndata import AnnData
 
 import cytokit as ck
 from cytokit.methods import gates as g
-from cytokit.methods.gates.matching import SourceFile, match_file
+from cytokit.methods.gates.source_files import SourceFile, match_file
 
 MOUSE = "flowjo_flowsom_mouse/gating.wsp"
 ICS = "flowjo_8color_no_fcs/8_color_ics_boolean_gate_testing.wsp"

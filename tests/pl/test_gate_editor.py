@@ -8,7 +8,7 @@ import pytest
 import cytokit as ck
 from cytokit.io._gates.regions import bounded, curly_quadrant
 from cytokit.methods import gates as g
-from cytokit.methods.gates.matching import SourceFile
+from cytokit.methods.gates.source_files import SourceFile
 from cytokit.pl._widget.editor import Editor
 from tests.planted import planted_cells
 

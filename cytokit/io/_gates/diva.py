@@ -17,8 +17,8 @@ from cytokit._core.errors import InputError, missing
 from cytokit.io._gates.elements import Assembly, child, number, stored_counts, text
 from cytokit.methods import gates as g
 from cytokit.methods.gates.axes import Compensation, numbers
-from cytokit.methods.gates.matching import SourceFile
 from cytokit.methods.gates.shapes import Path
+from cytokit.methods.gates.source_files import SourceFile
 from cytokit.methods.gates.tree import MAX_DEPTH
 
 _TOP, _DECADES, _CHANNELS = 262144.0, 4.5, 4096

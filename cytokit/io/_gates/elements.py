@@ -10,9 +10,9 @@ from xml.parsers import expat
 from cytokit._core.errors import InputError, listing
 from cytokit.methods.gates import Gate, GateTree
 from cytokit.methods.gates.logic import references
-from cytokit.methods.gates.matching import SourceFile
 from cytokit.methods.gates.membership import in_dependency_order
 from cytokit.methods.gates.shapes import Path
+from cytokit.methods.gates.source_files import SourceFile
 from cytokit.methods.gates.tree import MAX_DEPTH, endings
 
 #: What XML forbids. FlowJo copies such characters from FCS keywords all the same.

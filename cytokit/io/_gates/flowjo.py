@@ -21,8 +21,8 @@ from cytokit.io._gates.flowjo_axes import SampleAxes, stand_in_sample
 from cytokit.io._gates.gatingml import BOOLEANS
 from cytokit.io._gates.regions import DISPLAY_CHANNELS, curly_quadrant, polygon, side
 from cytokit.methods import gates as g
-from cytokit.methods.gates.matching import KEYWORDS, SourceFile
 from cytokit.methods.gates.shapes import Path
+from cytokit.methods.gates.source_files import KEYWORDS, SourceFile
 
 NODES = {f"{operation.title()}Node": kind for operation, kind in BOOLEANS.items()}
 ALL_SAMPLES = "All Samples"

@@ -10,8 +10,8 @@ from cytokit._core.errors import InputError, require_count
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.merging import cut_tree, elbow
 from cytokit.methods.blocks.nearest import nearest_centre
-from cytokit.methods.blocks.som import train_som
 from cytokit.methods.cluster.base import Clusterer
+from cytokit.methods.cluster.som import train_som
 
 MAX_NODES = 2500
 

@@ -10,9 +10,9 @@ import numpy as np
 from cytokit._core.errors import InputError
 from cytokit.methods.gates.axes import Axis, Ratio, Spillover
 from cytokit.methods.gates.logic import And, Boolean, Not, Or, Population
-from cytokit.methods.gates.matching import SourceFile
 from cytokit.methods.gates.scales import Fasinh, Hyperlog, Linear, Log
 from cytokit.methods.gates.shapes import Ellipse, Polygon, Rectangle
+from cytokit.methods.gates.source_files import SourceFile
 from cytokit.methods.scales import SCALES
 
 T = TypeVar("T")

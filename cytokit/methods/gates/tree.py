@@ -12,8 +12,8 @@ from cytokit._core.errors import InputError, listing, missing
 from cytokit.methods.gates import encoding
 from cytokit.methods.gates.axes import Axis
 from cytokit.methods.gates.logic import Name, references, with_references
-from cytokit.methods.gates.matching import SourceFile
 from cytokit.methods.gates.shapes import Gate, Path, Quadrant
+from cytokit.methods.gates.source_files import SourceFile
 
 MAX_DEPTH = 100
 

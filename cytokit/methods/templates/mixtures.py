@@ -11,8 +11,8 @@ import numpy as np
 
 from cytokit._core.errors import InputError, missing
 from cytokit.methods.blocks.degate import Cut
+from cytokit.methods.blocks.ellipsoids import Ellipsoids, expand, posteriors, variance_floor
 from cytokit.methods.blocks.kmeans import kmeans
-from cytokit.methods.blocks.mixture import MixtureComponent, fit_mixture
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.gates import Axis, Ellipse, Gate, Polygon
 from cytokit.methods.templates.cuts import highest_peaks
@@ -23,6 +23,14 @@ _SHARE_WEIGHT, _SCATTER_WEIGHT = 10, 4
 _CUTPOINTS = ("boundary", "min_density", "quantile", "posterior_mean", "prior_density")
 
 Cells = tuple[np.ndarray, np.ndarray]
+
+
+class Component(NamedTuple):
+    """One t distribution, and its share of the cells."""
+
+    share: float
+    mean: np.ndarray
+    scatter: np.ndarray
 
 
 class Prior(NamedTuple):
@@ -72,21 +80,15 @@ def estimate_prior(samples: Sequence[Cells], k: int) -> Prior | None:
     return Prior(means, _invertible(leeway), _invertible(scatters / np.maximum(sizes, 1)[:, None, None]))
 
 
-def components(
-    values: np.ndarray, weights: np.ndarray, k: int, prior: Prior | None
-) -> list[MixtureComponent]:
+def components(values: np.ndarray, weights: np.ndarray, k: int, prior: Prior | None) -> list[Component]:
     """Fit a mixture, and give its components from the lowest on the first marker."""
     values, weights = _fewer((values, weights), _MOST_CELLS)
+    centre, unit = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float) + 1e-12
+    scaled, areas = (values - centre) / unit, np.outer(unit, unit)
     if prior:
-        parts = _fit_with_prior(values, weights, prior)
-    else:
-        centre, unit = values.mean(axis=0), values.std(axis=0) + 1e-12
-        fit = fit_mixture(
-            ((values - centre) / unit).astype(np.float32), k, np.random.default_rng(0), weights=weights
-        )
-        parts = [
-            _part(p.share, p.mean * unit + centre, p.scatter * np.outer(unit, unit)) for p in fit.components
-        ]
+        prior = Prior((prior.means - centre) / unit, prior.leeway / areas, prior.scatter / areas)
+    fit = _fit(scaled, weights, k, prior)
+    parts = map(Component, fit.shares, fit.means * unit + centre, fit.scatters * areas)
     return sorted(parts, key=lambda part: part.mean[0])
 
 
@@ -181,36 +183,44 @@ def reach_of(quantile: float) -> float:
     return _DOF * ((1 - quantile) ** (-2 / _DOF) - 1)
 
 
-def _fit_with_prior(values: np.ndarray, weights: np.ndarray, prior: Prior) -> list[MixtureComponent]:
-    """Climb to the posterior's mode from the prior, as flowClust does."""
-    cells, n_markers = np.ascontiguousarray(values.T), values.shape[1]
-    parts = [_part(1 / len(prior.means), *entry) for entry in zip(prior.means, prior.scatter, strict=True)]
-    pulls, fit = np.linalg.inv(prior.leeway), np.inf
-    for _ in range(500):
-        geometries = [part.geometry(cells) for part in parts]
-        joint = np.array([np.log(p.share) + p.log_density(g) for p, g in zip(parts, geometries, strict=True)])
-        each = np.logaddexp.reduce(joint, axis=0)
-        before, fit = fit, weights @ each / weights.sum()
-        if abs(fit - before) < 1e-5:
+def _fit(values: np.ndarray, weights: np.ndarray, k: int, prior: Prior | None) -> Ellipsoids:
+    """Run EM from k-means or, as flowClust does, from the prior to the posterior's mode."""
+    terms, floor, n_markers = expand(values), variance_floor(values), values.shape[1]
+    if prior:
+        fit = Ellipsoids(np.full(len(prior.means), 1 / len(prior.means)), prior.means, prior.scatter, _DOF)
+    else:
+        labels = kmeans(values.astype(np.float32), k, np.random.default_rng(0), weights=weights)[1]
+        masses = weights * (labels == np.unique(labels)[:, None])
+        fit = Ellipsoids.from_sums(masses @ terms.T, masses.sum(axis=1), floor, _DOF)
+    (n_rounds, tolerance), likelihood = (500, 1e-5) if prior else (200, 1e-5 * n_markers), np.inf
+    for _ in range(n_rounds):
+        joint, distances = fit.expect(terms)
+        chances, densities = posteriors(joint)
+        before, likelihood = likelihood, weights @ densities / weights.sum()
+        if abs(likelihood - before) < tolerance:
             break
-        for at, mass in enumerate(np.exp(joint - each) * weights):
-            trust = mass * (_DOF + n_markers) / (_DOF + geometries[at][0])
-            precision = np.linalg.inv(parts[at].scatter)
-            mean = np.linalg.solve(
-                trust.sum() * precision + pulls[at], precision @ cells @ trust + pulls[at] @ prior.means[at]
-            )
-            offsets = cells - mean[:, None]
-            scatter = (offsets * trust @ offsets.T + prior.scatter[at]) / (
-                mass.sum() + _SCATTER_WEIGHT + n_markers + 1
-            )
-            parts[at] = _part(
-                (mass.sum() + _SHARE_WEIGHT) / (weights.sum() + _SHARE_WEIGHT * len(parts)), mean, scatter
-            )
-    return parts
+        sizes, trust = chances @ weights, chances * weights * (_DOF + n_markers) / (_DOF + distances)
+        if prior:
+            fit = _towards_prior(fit, prior, values, sizes, trust)
+        else:
+            kept = sizes >= min(2, sizes.max())
+            fit = Ellipsoids.from_sums(trust[kept] @ terms.T, sizes[kept], floor, _DOF)
+    return fit
 
 
-def _part(share: float, mean: np.ndarray, scatter: np.ndarray) -> MixtureComponent:
-    return MixtureComponent(share, mean, scatter, np.zeros(len(mean)), _DOF)
+def _towards_prior(
+    fit: Ellipsoids, prior: Prior, values: np.ndarray, sizes: np.ndarray, trust: np.ndarray
+) -> Ellipsoids:
+    """Take the M step under the prior. ``trust`` is each cell's weight in each component's mean."""
+    precisions, pulls = np.linalg.inv(fit.scatters), np.linalg.inv(prior.leeway)
+    means = np.linalg.solve(
+        trust.sum(axis=1)[:, None, None] * precisions + pulls,
+        precisions @ (trust @ values)[..., None] + pulls @ prior.means[..., None],
+    )[..., 0]
+    offsets = values - means[:, None]
+    scatters = (offsets * trust[..., None]).mT @ offsets + prior.scatter
+    scatters /= (sizes + _SCATTER_WEIGHT + values.shape[1] + 1)[:, None, None]
+    return Ellipsoids((sizes + _SHARE_WEIGHT) / (sizes + _SHARE_WEIGHT).sum(), means, scatters, _DOF)
 
 
 def _fewer(cells: Cells, size: int) -> Cells:

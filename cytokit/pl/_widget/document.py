@@ -11,8 +11,8 @@ from cytokit._study.sample_gates import for_study
 from cytokit.get._planes import Planes
 from cytokit.methods.gates import Axis, Gate, GateTree, Linear
 from cytokit.methods.gates.logic import references, with_references
-from cytokit.methods.gates.matching import SourceFile
 from cytokit.methods.gates.shapes import Path
+from cytokit.methods.gates.source_files import SourceFile
 from cytokit.pl._widget.handles import region
 from cytokit.pl._widget.quadrants import Point, crossings
 

@@ -20,7 +20,7 @@ from cytokit._study.axes import AxisReader
 from cytokit._study.sample_gates import plan
 from cytokit.methods.gates import Axis, GateTree
 from cytokit.methods.gates.axes import WORKING
-from cytokit.methods.gates.matching import match_file
+from cytokit.methods.gates.source_files import match_file
 from cytokit.methods.templates.cells import GatedSample, Placement
 from cytokit.methods.templates.cuts import NO_TAIL, ONE_PEAK
 from cytokit.methods.templates.flowlearn import COPIED, learn_gates

@@ -8,7 +8,7 @@ from cytokit.methods import cluster
 from cytokit.methods.blocks.kmeans import kmeans, lloyd
 from cytokit.methods.blocks.merging import cut_tree, elbow
 from cytokit.methods.blocks.sampling import draw_cells, subsample
-from cytokit.methods.blocks.som import som_grid, train_som
+from cytokit.methods.cluster.som import som_grid, train_som
 
 
 def cloud(n_cells=400):

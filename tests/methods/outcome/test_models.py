@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import cytokit as ck
 from cytokit.methods import outcome as methods
 from cytokit.methods.outcome import MODELS, SELECTORS, Outcome, concordance
-from cytokit.methods.outcome.models.trees import grow_forest
+from cytokit.methods.outcome.models.log_rank_trees import grow_forest
 from cytokit.methods.outcome.table import FeatureTable
 from tests.methods.outcome.subjects import OUTCOME, VALUES
 

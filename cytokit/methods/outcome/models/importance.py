@@ -4,7 +4,7 @@ import numpy as np
 
 from cytokit._core.parallel import map_chunks
 from cytokit.methods.blocks.jit import bare_kernel, frozen
-from cytokit.methods.outcome.models.trees import TREES_PER_TASK, TreeArrays, next_state
+from cytokit.methods.outcome.models.log_rank_trees import TREES_PER_TASK, TreeArrays, next_state
 from cytokit.methods.outcome.survival import Outcome
 
 

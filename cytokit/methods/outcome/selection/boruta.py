@@ -9,7 +9,7 @@ from cytokit._core.errors import require_count
 from cytokit._core.log import logger, progress
 from cytokit.methods.outcome.cox import standardise
 from cytokit.methods.outcome.models.importance import permutation_importance
-from cytokit.methods.outcome.models.trees import grow_forest
+from cytokit.methods.outcome.models.log_rank_trees import grow_forest
 from cytokit.methods.outcome.selection.filters import Selector
 from cytokit.methods.outcome.survival import Outcome
 from cytokit.methods.outcome.table import FeatureTable

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from cytokit.methods.blocks.mixture import MixtureComponent, fit_mixture
+from cytokit.methods.outcome.features.skew_t import MixtureComponent, fit_mixture
 
 SKEWED = MixtureComponent(1, np.array([0.0, 1]), np.array([[1, 0.3], [0.3, 0.5]]), np.array([3.0, -1]), 5)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cytokit.methods.outcome.models.base import RiskModel
 from cytokit.methods.outcome.models.importance import permutation_importance
-from cytokit.methods.outcome.models.trees import TreeArrays, grow_forest
+from cytokit.methods.outcome.models.log_rank_trees import TreeArrays, grow_forest
 from cytokit.methods.outcome.survival import Outcome, deal
 
 
