@@ -1,7 +1,6 @@
 """Building an AnnData of millions of cells without needless copies."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from anndata import AnnData
 
 from cytokit._core import provenance, schema
 
+_CHUNK = 65_536
 _NO_CELLS = pd.DataFrame(index=pd.Index([], str), columns=pd.Index([], str))
 
 
@@ -23,42 +23,50 @@ def cell_names(
     ``packed`` names take a quarter of the memory on pandas 2, where anndata will not write them.
     """
     text = pa.large_string()
-    prefixes = pa.array(list(samples.categories), text).take(samples.codes)
-    names = pc.binary_join_element_wise(prefixes, pa.array(numbers).cast(text), pa.scalar(separator, text))
+    prefixes, joint = pa.array(list(samples.categories), text), pa.scalar(separator, text)
+    # All at once, Arrow would take four times the names' size, and hand none of it back to the system.
+    ends, letters = np.zeros(len(numbers) + 1, np.int64), bytearray()
+    for start in range(0, len(numbers), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        part = pc.binary_join_element_wise(
+            prefixes.take(samples.codes[rows]), pa.array(numbers[rows]).cast(text), joint
+        )
+        _, offsets, content = part.buffers()
+        own_ends = np.frombuffer(offsets, np.int64, len(part) + 1)[1:]
+        ends[1:][rows] = own_ends + len(letters)
+        letters += memoryview(content)[: own_ends[-1]]
+    names = pa.LargeStringArray.from_buffers(len(numbers), pa.py_buffer(ends), pa.py_buffer(letters))
     return pd.Index(
         pd.arrays.ArrowStringArray(names) if packed else names.to_pandas(deduplicate_objects=False)
     )
-
-
-def names_by_file(samples: pd.Categorical, counts: Sequence[int]) -> pd.Index:
-    """Name the cells of files, given each file's sample. A sample's numbers run on from file to file."""
-    seen, shifts, start = Counter[int](), [], 0
-    for sample, count in zip(samples.codes.tolist(), counts, strict=True):
-        shifts.append(start - seen[sample])
-        seen[sample] += count
-        start += count
-    return cell_names(samples.repeat(counts), np.arange(start) - np.repeat(shifts, counts))
 
 
 def new_cells(
     raw: np.ndarray, x: np.ndarray, obs: Mapping[str, Any], names: pd.Index, var: pd.DataFrame
 ) -> AnnData:
     """Wrap values as read and a copy of them to work on."""
+    cells = without_values(obs, names, var)
+    cells.X, cells.layers[schema.RAW] = x, raw
+    return cells
+
+
+def without_values(obs: Mapping[str, Any], names: pd.Index, var: pd.DataFrame) -> AnnData:
+    """Make an object of cells that have no values yet."""
     # The cells join an empty object, because AnnData's constructor would check each of their names.
     cells = AnnData(obs=_NO_CELLS.copy(), var=var.copy())
     cells.obs.index = pd.RangeIndex(0)  # which the first column extends at no cost
     for name, column in obs.items():
         cells.obs[name] = column
     cells.obs.index = names
-    cells.X, cells.layers[schema.RAW] = x, raw
     return cells
 
 
-def announce(cells: AnnData) -> AnnData:
+def announce(cells: AnnData, **options: int) -> AnnData:
     """Record the reading as the first step."""
     n_samples = len(cells.obs[schema.SAMPLE].cat.categories)
     n_markers = sum(role in schema.MARKER_ROLES for role in cells.var[schema.ROLE].tolist())
     wrote = f"{cells.n_obs:,} events, {cells.n_vars} channels ({n_markers} markers)"
     wrote += f", {n_samples:,} samples" if n_samples > 1 else ""
-    provenance.record(cells, "read", wrote, n_events=cells.n_obs, n_samples=n_samples, n_markers=n_markers)
+    counts = {"n_events": cells.n_obs, "n_samples": n_samples, "n_markers": n_markers}
+    provenance.record(cells, "read", wrote, **counts, **options)
     return cells

@@ -48,7 +48,7 @@ class CellTable:
     def blocks(self, rows: slice) -> list[slice]:
         return [slice(at, min(at + 4096, rows.stop)) for at in range(rows.start, rows.stop, 4096)]
 
-    def read(self, rows: slice, out: np.ndarray) -> None:
+    def read(self, rows: slice | np.ndarray, out: np.ndarray) -> None:
         out[:] = np.array([column[rows] for column in self.columns], np.float32).T
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cytokit._core import schema
+from cytokit._core.adapter import count_rows
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike
 from cytokit._core.layers import layer_and_x
@@ -21,7 +22,7 @@ from cytokit._core.parallel import map_threads
 from cytokit._formats.fcs.dataset import DataSet, open_dataset
 from cytokit._formats.fcs.text import integer
 from cytokit._formats.tables import Table, simplify
-from cytokit._study.assemble import names_by_file, new_cells
+from cytokit._study.assemble import cell_names, without_values
 from cytokit._study.cell_table import TABLE_SUFFIXES, CellTable, open_table
 from cytokit._study.channels import describe_channels
 from cytokit._study.columns import categories
@@ -33,6 +34,8 @@ from cytokit._study.sheet import DATASET_COLUMN, Sheet, Study, keep_rows, read_s
 from cytokit._vocabulary.channels import instrument_type
 
 Source: TypeAlias = DataSet | CellTable
+#: A stretch of a file's events, or some of them in rising order.
+Events: TypeAlias = slice | np.ndarray
 
 
 class PlannedFile(NamedTuple):
@@ -98,7 +101,7 @@ class StudyPlan:
         Cells that no user will see need not be ``named``, which takes longer than reading them.
         """
         plan = self if sample is None else self.select(sample)
-        return plan._read([[slice(0, file.n_events)] for file in plan.files], named)
+        return plan.read_events([[slice(0, file.n_events)] for file in plan.files], named=named)
 
     def probe(self) -> AnnData:
         """Read the events on which the study's decisions rest, with all the keywords."""
@@ -109,21 +112,25 @@ class StudyPlan:
             parts = stretches(totals[file.sample], n_samples)
             own = (slice(max(part.start - first, 0), min(part.stop - first, file.n_events)) for part in parts)
             chosen.append([part for part in own if part.start < part.stop])
-        return self._read(chosen, named=False)
+        return self.read_events(chosen, named=False)
 
-    def _read(self, chosen: list[list[slice]], named: bool) -> AnnData:
-        """Read stretches of each file's events straight into their place in the result."""
-        counts = [sum(part.stop - part.start for part in parts) for parts in chosen]
-        raw, x = layer_and_x((sum(counts), len(self.var)))
+    def read_events(self, chosen: Sequence[Sequence[Events]], *, named: bool) -> AnnData:
+        """Read some events of each file straight into their place in the result."""
+        counts = [sum(map(count_rows, parts)) for parts in chosen]
+        # The cells come first, so that the memory which making them takes is free again for their values.
+        names = self._name_cells(chosen, counts) if named else pd.RangeIndex(sum(counts))
+        obs = {name: column.array.repeat(counts) for name, column in self.table.items()}
+        cells = without_values(obs, names, self.var)
+        raw, x = layer_and_x(cells.shape)
         channels, records = tuple(self.var[schema.CHANNEL].tolist()), []
 
-        def fill(task: tuple[Source, slice, tuple[int, ...], int]) -> None:
-            source, rows, columns, shift = task
-            place = slice(shift + rows.start, shift + rows.stop)
+        def fill(task: tuple[Source, Events, tuple[int, ...], int]) -> None:
+            source, rows, columns, start = task
+            place = slice(start, start + count_rows(rows))
             if columns == tuple(range(len(source.channels))):
                 source.read(rows, raw[place])
             else:
-                block = np.empty((rows.stop - rows.start, len(source.channels)), np.float32)
+                block = np.empty((count_rows(rows), len(source.channels)), np.float32)
                 source.read(rows, block)
                 raw[place] = block.take(columns, axis=1)
             if x is not raw:
@@ -136,22 +143,36 @@ class StudyPlan:
                 raise InputError(f"{file.path} has changed since its header was read. Read the study again.")
             records.append(_record(file, source, channels))
             for part in parts:
-                end = start + part.stop - part.start
                 if isinstance(source, CellTable):
-                    annotations.append(source.obs[part].set_axis(range(start, end)))
-                tasks += [(source, rows, file.columns, start - part.start) for rows in source.blocks(part)]
-                start = end
+                    annotations.append(source.obs.iloc[part].set_axis(range(start, start + count_rows(part))))
+                for rows in _blocks(source, part):
+                    tasks.append((source, rows, file.columns, start))
+                    start += count_rows(rows)
             if len(tasks) >= 64 or file is self.files[-1]:
                 map_threads(fill, tasks)
                 tasks = []
-        obs = {name: column.array.repeat(counts) for name, column in self.table.items()}
         for name, column in (pd.concat(annotations) if annotations else {}).items():
             values = column if column.dtype.kind in "fiub" else column.astype("category")
-            obs.setdefault(name, values.reindex(range(len(raw))).array)
-        names = names_by_file(self.table[schema.SAMPLE].array, counts) if named else pd.RangeIndex(len(raw))
-        cells = new_cells(raw, x, obs, names, self.var)
+            cells.obs[name] = obs.get(name, values.reindex(range(len(raw))).array)
+        cells.X, cells.layers[schema.RAW] = x, raw
         store_records(cells, records)
         return cells
+
+    def _name_cells(self, chosen: Sequence[Sequence[Events]], counts: list[int]) -> pd.Index:
+        """Name cells by their number in their sample, which runs on from file to file."""
+        numbers, seen, start = np.empty(sum(counts), np.uint32), Counter[str](), 0
+        for file, parts in zip(self.files, chosen, strict=True):
+            for part in parts:
+                numbers[start : start + count_rows(part)] = np.r_[part] + seen[file.sample]
+                start += count_rows(part)
+            seen[file.sample] += file.n_events
+        return cell_names(self.table[schema.SAMPLE].array.repeat(counts), numbers)
+
+
+def _blocks(source: Source, events: Events) -> Sequence[Events]:
+    if isinstance(events, slice):
+        return source.blocks(events)
+    return [events[places] for places in source.blocks(slice(0, len(events)))]
 
 
 def plan_study(

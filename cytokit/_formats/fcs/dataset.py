@@ -2,6 +2,8 @@
 
 import os
 from dataclasses import dataclass
+from io import BufferedReader
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,6 +15,8 @@ from cytokit._formats.fcs.locate import HEADER_BYTES, Segments, locate_events
 from cytokit._formats.fcs.text import integer, parse_text
 
 FCS_SUFFIXES = (".fcs", ".lmd")
+#: In bytes: what fits the processor's cache, and what is quicker to skip than to read.
+_BLOCK, _WIDE_GAP = 2**20, 2**16
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,15 @@ class DataSet:
 
     def blocks(self, rows: slice) -> list[slice]:
         """Cut a stretch of events into blocks that fit the processor's cache."""
-        size = max(1, 2**20 // self.layout.event_bytes if self.layout.event_bytes else rows.stop)
+        size = max(1, _BLOCK // self.layout.event_bytes if self.layout.event_bytes else rows.stop)
         return [slice(at, min(at + size, rows.stop)) for at in range(rows.start, rows.stop, size)]
 
-    def read(self, rows: slice, out: np.ndarray) -> None:
-        """Read one of the `blocks` as scale values, into float32 in C order."""
+    def read(self, rows: slice | np.ndarray, out: np.ndarray) -> None:
+        """Read one of the `blocks`, or as many events in rising order, as float32 scale values in C order."""
         width = self.layout.event_bytes
-        if rows.start and not width:  # text has no fixed places, so it is read from its start
-            self.read(slice(0, rows.stop), whole := np.empty((rows.stop, out.shape[1]), np.float32))
+        first, stop = (rows.start, rows.stop) if isinstance(rows, slice) else (rows[0], rows[-1] + 1)
+        if not width and len(out) < stop:  # text has no fixed places, so it is read from its start
+            self.read(slice(0, stop), whole := np.empty((stop, out.shape[1]), np.float32))
             out[:] = whole[rows]
             return
         if self.layout.is_float32:
@@ -49,12 +54,27 @@ class DataSet:
             stored = np.empty(len(out) * width or self.n_bytes, np.uint8)
         try:
             with self.path.open("rb") as file:
-                file.seek(self.begin + rows.start * width)
-                if file.readinto(stored.data) < len(stored):
-                    raise InputError("it became shorter while it was being read")
+                if len(out) == stop - first:
+                    self._read_from(file, first, stored)
+                else:
+                    self._pick(file, np.asarray(rows), stored.reshape(-1, width))
             decode(stored, self.layout, out)
         except (InputError, OSError) as error:
             raise _refusal(self.path, error) from None
+
+    def _read_from(self, file: BufferedReader, event: int, stored: np.ndarray) -> None:
+        file.seek(self.begin + event * self.layout.event_bytes)
+        if file.readinto(stored.data) < stored.size:
+            raise InputError("it became shorter while it was being read")
+
+    def _pick(self, file: BufferedReader, rows: np.ndarray, stored: np.ndarray) -> None:
+        """Fetch scattered events: those close together in one read, and wide gaps not at all."""
+        offsets = rows * stored.shape[1]
+        apart = (np.diff(offsets) > _WIDE_GAP) | (np.diff(offsets // _BLOCK) > 0)
+        for start, stop in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(rows)]):
+            span = np.empty((rows[stop - 1] - rows[start] + 1, stored.shape[1]), np.uint8)
+            self._read_from(file, rows[start], span)
+            stored[start:stop] = span[rows[start:stop] - rows[start]]
 
 
 class _Text(NamedTuple):
