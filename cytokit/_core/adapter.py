@@ -69,9 +69,8 @@ def select(
     if len(values) == 0:
         raise InputError("There are no cells to work on. Check mask_obs and the filters before this step.")
     values.flags.writeable = False
-    selection = Selection(
-        values, adata.var_names[columns], weights(adata)[rows], samples(adata)[rows], rows, adata.n_obs
-    )
+    sizes = weights(adata)[rows] if schema.SUPERCELL_SIZE in adata.obs else np.ones(len(values))
+    selection = Selection(values, adata.var_names[columns], sizes, samples(adata)[rows], rows, adata.n_obs)
     if finite:
         _require_finite(selection)
     return selection

@@ -1,8 +1,11 @@
 """The chain of layers: each step reads the layer before its own, so running it twice changes nothing."""
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from anndata import AnnData
@@ -12,6 +15,10 @@ from cytokit._core.adapter import matrix
 from cytokit._core.log import logger
 from cytokit._core.parallel import map_chunks
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: A matrix of fewer values is not worth sparing.
+_LARGE = 2**20
 _sharing = ContextVar("sharing", default=False)
 
 
@@ -65,22 +72,17 @@ def write_layer(adata: AnnData, layer: str, values: np.ndarray) -> None:
     """Store a step's result as its layer, and a copy of it as ``X``."""
     values = values.astype(np.float32, copy=False)
     _keep(adata, layer, values)
-    adata.X = values if _sharing.get() else _copy(values)
+    adata.X = values  # which frees the old X before the new one is made
+    if not _sharing.get():
+        adata.X = _copy(values)
 
 
 def fill_layer(adata: AnnData, layer: str, fill: Callable[[slice, np.ndarray], None]) -> None:
-    """Do as `write_layer` in one pass over memory: ``fill(rows, out)`` writes some rows' result."""
-    values, x = layer_and_x(adata.shape)
-
-    def fill_both(rows: slice) -> None:
-        fill(rows, values[rows])
-        if x is not values:
-            x[rows] = values[rows]
-
+    """Do as `write_layer`, where ``fill(rows, out)`` writes some rows' result."""
+    values = np.empty(adata.shape, np.float32)
     # Chunks span several huge pages, so that threads seldom wait for the same one.
-    map_chunks(fill_both, len(values), 65_536)
-    _keep(adata, layer, values)
-    adata.X = x
+    map_chunks(lambda rows: fill(rows, values[rows]), len(values), 65_536)
+    write_layer(adata, layer, values)
 
 
 def layer_and_x(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -97,6 +99,54 @@ def sharing_x() -> Iterator[None]:
         yield
     finally:
         _sharing.reset(token)
+
+
+def spares_x(step: F) -> F:
+    """Let a step work in the memory of ``X``, for one that needs its own copy of the markers.
+
+    ``X`` is mostly a copy of the latest layer. It is then that layer itself while the step runs, and is
+    copied again afterwards. The step must not write into ``X``.
+    """
+
+    @wraps(step)
+    def run(adata: AnnData, *args: Any, **options: Any) -> Any:
+        twin = _release_x(adata)
+        try:
+            return step(adata, *args, **options)
+        finally:
+            if twin is not None and adata.X is twin:
+                adata.X = _copy(twin)
+
+    return cast(F, run)
+
+
+def _release_x(adata: AnnData) -> np.ndarray | None:
+    """Put the layer that equals ``X`` in its place, if that frees much memory, and give that layer."""
+    if not isinstance(adata, AnnData) or adata.is_view or adata.isbacked or not _is_large_and_plain(adata.X):
+        return None
+    name = current_layer(adata)
+    twin = adata.layers[name] if name else None
+    if twin is None or twin is adata.X or not _is_large_and_plain(twin) or not _same_bits(twin, adata.X):
+        return None
+    former, adata.X = weakref.ref(adata.X), twin
+    if (held := former()) is None:
+        return twin
+    adata.X = held  # the user has a name for it, so it must stay X
+    return None
+
+
+def _is_large_and_plain(values: object) -> bool:
+    return (
+        type(values) is np.ndarray
+        and values.dtype == np.float32
+        and values.base is None
+        and values.size >= _LARGE
+    )
+
+
+def _same_bits(first: np.ndarray, second: np.ndarray) -> bool:
+    first, second = first.view(np.int32), second.view(np.int32)
+    return all(map_chunks(lambda rows: np.array_equal(first[rows], second[rows]), len(first), 8192))
 
 
 def _copy(values: np.ndarray) -> np.ndarray:

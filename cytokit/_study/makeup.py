@@ -132,9 +132,11 @@ def pattern_bytes(patterns: pd.Index) -> np.ndarray:
 
 def combinations(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Give each distinct row of columns of 32-bit codes a number, and find an example of each."""
-    codes = pd.factorize(columns[0])[0]
-    for column in columns[1:]:
-        codes = pd.factorize((codes.astype(np.int64) << 32) + column)[0]
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        codes <<= 32
+        codes += column
+        codes = pd.factorize(codes, size_hint=256)[0]  # pandas would make room for a million kinds
     examples = np.empty(codes.max(initial=-1) + 1, np.intp)
     examples[codes] = np.arange(len(codes))
     return codes, examples
@@ -151,14 +153,14 @@ def record_makeup(
     supercells.uns[schema.UNS] = {name: value for name, value in slots.items() if name != MAKEUP}
     if not mixed:
         return
-    used = np.flatnonzero(groups >= 0)
+    used = groups >= 0
     groups, columns = groups[used], {}
     for name, (labels, winners) in mixed.items():
         columns[_CELL + name] = labels[used]
         columns[_SUPERCELL + name] = pd.Categorical.from_codes(winners[groups], dtype=labels.dtype)
     kinds, examples = combinations([column.codes for column in columns.values()])
-    places = groups.astype(np.int32), kinds.astype(np.int32)
-    supercells.obsm[MAKEUP] = sparse.csr_matrix((weights[used], places), (supercells.n_obs, len(examples)))
+    kinds, shape = kinds.astype(np.int32), (supercells.n_obs, len(examples))
+    supercells.obsm[MAKEUP] = sparse.csr_matrix((weights[used], (groups, kinds)), shape)
     table = pd.DataFrame({name: column[examples] for name, column in columns.items()})
     provenance.store(supercells, MAKEUP, table.rename(index=str))
 

@@ -10,6 +10,7 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.clusterings import kept_fit
 from cytokit._core.errors import InputError, missing
+from cytokit._core.layers import spares_x
 from cytokit._study.atlas import types_of_groups
 from cytokit._study.positivity import marker_levels
 from cytokit.methods.blocks.groups import group_sizes
@@ -18,6 +19,7 @@ from cytokit.methods.cluster.naming import type_names
 from cytokit.methods.cluster.profiles import profiles
 
 
+@spares_x
 def medians(
     adata: AnnData,
     groupby: str = schema.CLUSTER,
@@ -61,6 +63,7 @@ def medians(
     return (table - table.mean()) / table.std(ddof=0).replace(0, np.inf) if scale == "zscore" else table
 
 
+@spares_x
 def cluster_names(
     adata: AnnData, groupby: str = schema.CLUSTER, *, layer: str | None = None, markers: Markers = None
 ) -> pd.Series:

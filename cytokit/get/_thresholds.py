@@ -10,12 +10,14 @@ from anndata import AnnData
 from cytokit._core import adapter, provenance, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError
+from cytokit._core.layers import spares_x
 from cytokit._core.parallel import map_samples
 from cytokit.methods.blocks.degate import Cut, degate
 from cytokit.methods.templates.cells import Placement
 from cytokit.methods.templates.flowlearn import common_densities, medoids
 
 
+@spares_x
 def density_thresholds(
     adata: AnnData,
     markers: Markers = None,
@@ -79,6 +81,7 @@ def gate_placements(adata: AnnData, key: str = "gate") -> pd.DataFrame:
     return pd.DataFrame(json.loads(provenance.stored(adata, f"placements:{key}")), columns=Placement._fields)
 
 
+@spares_x
 def prototype_samples(
     adata: AnnData, n: int = 1, *, markers: Markers = None, layer: str | None = None, mask_obs: Mask = None
 ) -> list[str]:

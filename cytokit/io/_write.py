@@ -14,6 +14,7 @@ from anndata import AnnData
 from cytokit._core import adapter, layers, schema
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.files import PathLike, explained, together, write_csv, writing
+from cytokit._core.layers import spares_x
 from cytokit._core.log import logger, progress
 from cytokit._core.version import __version__
 from cytokit._formats.fcs.copies import Storage
@@ -41,6 +42,7 @@ _MAX_LABELS = 10_000
 _BLOCK = 16_384
 
 
+@spares_x
 def write_fcs(
     adata: AnnData,
     path: PathLike,

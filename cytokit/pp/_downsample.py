@@ -6,6 +6,7 @@ from anndata import AnnData
 from cytokit._core import adapter, provenance
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, require_count, require_positive
+from cytokit._core.layers import spares_x
 from cytokit._core.parallel import map_samples
 from cytokit._core.seeds import Rng, resolve_seed, sample_seed
 from cytokit.methods.blocks import downsampling
@@ -13,6 +14,7 @@ from cytokit.methods.cluster import SPADE
 from cytokit.methods.cluster.base import measurable
 
 
+@spares_x
 def downsample_by_density(
     adata: AnnData,
     *,

@@ -29,7 +29,7 @@ def aggregate_rows(adata: AnnData, groups: np.ndarray, names: pd.Index, statisti
         return STATISTICS[statistic](values, groups, n_groups, weights=weights).astype(np.float32)
 
     cells, mixed = pieces(adata), {}
-    piece_groups, piece_weights = groups[cells.rows], cells.weights
+    piece_groups, piece_weights = groups[cells.rows], weights if cells.kinds is None else cells.weights
     split = mixed_labels(adata) if cells.kinds is not None else []
 
     def is_pure(name: str, codes: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ from anndata import AnnData
 from cytokit._core import adapter, provenance
 from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.errors import InputError, require_count
+from cytokit._core.layers import spares_x
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
 from cytokit._study.same_scale import select_scaled
@@ -16,6 +17,7 @@ from cytokit.methods.cluster.base import measurable
 _FEWEST = 4
 
 
+@spares_x
 def umap(
     adata: AnnData,
     *,
@@ -75,11 +77,12 @@ def umap(
     return adata if copy else None
 
 
+@spares_x
 def tsne(
     adata: AnnData,
     *,
     perplexity: float = 30,
-    max_cells: int = 30_000,
+    max_cells: int = 100_000,
     layer: str | None = None,
     markers: Markers = None,
     mask_obs: Mask = None,
@@ -118,7 +121,7 @@ def tsne(
     generator = np.random.default_rng(seed)
 
     def fit(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return fit_tsne(values, generator, perplexity=perplexity)
+        return fit_tsne(values, generator, perplexity=perplexity, thorough=True)
 
     with use_cores(n_jobs):
         positions = layout.map_all(fit, cells.values, cells.weights, max_cells, generator)

@@ -10,6 +10,7 @@ from anndata import AnnData
 from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, missing
+from cytokit._core.layers import spares_x
 from cytokit._core.log import logger
 from cytokit._study.axes import AxisReader
 from cytokit._study.same_scale import select_scaled
@@ -23,6 +24,7 @@ _FEWEST_CELLS, _MOST_GATES, _MOST_MARKERS = 10, 16, 500
 _HELD_OUT = 5
 
 
+@spares_x
 def find_gates(
     adata: AnnData,
     groupby: str,

@@ -12,6 +12,7 @@ from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.adapter import Markers
 from cytokit._core.clusterings import cluster_labels, fingerprint_of, forget_numbers, number_key
 from cytokit._core.errors import InputError, missing
+from cytokit._core.layers import spares_x
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
@@ -95,6 +96,7 @@ def name_clusters(
     return adata if copy else None
 
 
+@spares_x
 def subcluster(
     adata: AnnData,
     population: str | int | Sequence[str | int],

@@ -12,6 +12,7 @@ from anndata import AnnData
 from cytokit._core import adapter, provenance, schema
 from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.errors import InputError, missing
+from cytokit._core.layers import spares_x
 from cytokit._core.method import describe, weight_argument
 from cytokit._core.parallel import map_chunks, map_samples, use_cores
 from cytokit._core.seeds import Rng, resolve_seed, sample_seed
@@ -26,6 +27,7 @@ from cytokit.tl._aggregate import STATISTICS, aggregate_rows
 _TREE = "supercell_tree"
 
 
+@spares_x
 def supercells(
     adata: AnnData,
     *,
@@ -99,11 +101,13 @@ def supercells(
         tree = _merge_tree(adata, cells, strata, estimator)
         groups, names = _cut_samples(cells, strata, tree, gamma)
         adata.obs[schema.SUPERCELL] = cells.labels(groups, names)
-        result = aggregate_rows(adata, cells.spread(groups, -1), names, statistic)
+        n_cells, markers, groups = len(groups), cells.markers, cells.spread(groups, -1)
+        del cells, tree  # they may be copies, which need not wait through the last part
+        result = aggregate_rows(adata, groups, names, statistic)
 
     params = {"gamma": gamma, "statistic": statistic, "within": within, "layer": layer, "seed": seed}
-    wrote = f"{len(groups):,} cells became {len(names):,} supercells; obs['supercell'] links them"
-    provenance.record(adata, "supercells", wrote, markers=cells.markers, **params, **describe(estimator))
+    wrote = f"{n_cells:,} cells became {len(names):,} supercells; obs['supercell'] links them"
+    provenance.record(adata, "supercells", wrote, markers=markers, **params, **describe(estimator))
     provenance.store(result, "steps", provenance.stored(adata, "steps"))
     return result
 

@@ -28,3 +28,10 @@ def test_maps_keep_the_neighbours_that_a_projection_loses(embed, max_cells):
     embed(cells, max_cells=max_cells, key_added="map")
     assert neighbours_kept(cells.X, PCA(2, random_state=0).fit_transform(cells.X)) < 0.6
     assert neighbours_kept(cells.X, cells.obsm["map"]) > 0.75
+
+
+def test_blocks_of_placed_cells_change_nothing_even_if_empty(monkeypatch):
+    cells = AnnData(rings(200))
+    at_once = ck.tl.umap(cells, max_cells=190, copy=True).obsm["X_umap"]
+    monkeypatch.setattr("cytokit.methods.blocks.layout.BLOCK", 7)
+    np.testing.assert_array_equal(ck.tl.umap(cells, max_cells=190, copy=True).obsm["X_umap"], at_once)

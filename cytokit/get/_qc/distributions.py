@@ -9,6 +9,7 @@ from anndata import AnnData
 from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.errors import InputError
+from cytokit._core.layers import spares_x
 from cytokit._core.parallel import map_threads
 from cytokit._core.row_blocks import Rows
 from cytokit.methods.blocks.groups import group_quantiles, group_sizes
@@ -16,6 +17,7 @@ from cytokit.methods.qc.profiles import CURVE_POINTS, channel_densities, channel
 from cytokit.methods.qc.segments import by_channel
 
 
+@spares_x
 def marker_quantiles(
     adata: AnnData,
     markers: Markers = None,
@@ -54,6 +56,7 @@ def marker_quantiles(
     return pd.DataFrame(table, index, pd.Index(levels, name="quantile"))
 
 
+@spares_x
 def marker_densities(
     adata: AnnData,
     markers: Markers = None,
@@ -91,6 +94,7 @@ def marker_densities(
     return pd.DataFrame(columns, index.repeat(CURVE_POINTS), copy=False)
 
 
+@spares_x
 def sample_mds(
     adata: AnnData, *, markers: Markers = None, layer: str | None = None, mask_obs: Mask = None
 ) -> pd.DataFrame:

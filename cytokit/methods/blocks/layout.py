@@ -8,11 +8,10 @@ from cytokit._core.log import progress
 from cytokit._core.parallel import map_threads
 from cytokit.methods.blocks.graphs import fuzzy_graph, memberships
 from cytokit.methods.blocks.jit import bare_kernel, frozen, inline
-from cytokit.methods.blocks.neighbours import nearest_neighbours
+from cytokit.methods.blocks.neighbours import BLOCK, Neighbourhoods, nearest_neighbours
 from cytokit.methods.blocks.sampling import draw_cells, subsample
 
 _NEGATIVES = 5
-_BLOCK = 500_000
 
 
 def map_all(
@@ -28,10 +27,11 @@ def map_all(
     fitted = fit(reference, weights).astype(np.float32)
     positions = np.empty((len(values), 2), np.float32)
     positions[rows] = fitted
-    rest = np.setdiff1d(np.arange(len(values)), rows, assume_unique=True)
-    for start in progress(range(0, len(rest), _BLOCK), "Placing cells"):
-        block = rest[start : start + _BLOCK]
-        neighbours, distances = nearest_neighbours(reference, 10, values[block], exact=False, effort=1024)
+    search, is_left = Neighbourhoods(reference), np.ones(len(values), bool)
+    is_left[rows] = False
+    for start in progress(range(0, len(values) * is_left.any(), BLOCK), "Placing cells"):
+        block = start + np.flatnonzero(is_left[start : start + BLOCK])
+        neighbours, distances = search.find(10, values[block], exact=False, effort=1024)
         around, pulls = fitted[neighbours], memberships(distances)
         # A plain mean would strand a cell between islands. Reweighting draws it to the geometric median.
         shares = pulls

@@ -5,6 +5,8 @@ centres first, and skips each one that geometry shows to hold nothing nearer tha
 The approximate search stops after a fixed number of cells.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from cytokit._core.log import progress
@@ -17,7 +19,8 @@ from cytokit.methods.blocks.simd import LANES, lane_numbers, load, lowest, splat
 
 #: Up to this many reference cells, the search is exact unless the caller says otherwise.
 EXACT_UP_TO = 30_000
-_BLOCK = 262_144
+#: So many queries at a time share the cache well, and take little memory.
+BLOCK = 131_072
 
 
 def nearest_neighbours(
@@ -33,28 +36,44 @@ def nearest_neighbours(
     Without ``queries``, find each reference row's neighbours other than itself. ``k`` is cut to the number
     of rows there are. An approximate search reads about ``effort`` cells for each query.
     """
-    own = queries is None
-    reference = frozen(reference)
-    queries = reference if queries is None else frozen(queries)
-    k = min(k, len(reference) - own)
-    indices = np.zeros((len(queries), k), np.int32)
-    distances = np.full((len(queries), k), np.inf, np.float32)
-    if k == 0:
-        return indices, distances
-    exact = len(reference) <= EXACT_UP_TO if exact is None else exact
-    centres, bucket = _buckets(reference)
-    layout = _lay_out(reference, centres, bucket)
-    # Queries from one bucket read the same cells, which then stay in the cache.
-    order = np.argsort(bucket if own else nearest_centre(queries, centres)[0], kind="stable")
-    budget = max(8 * k, 512 if exact else effort)
+    return Neighbourhoods(reference).find(k, queries, exact=exact, effort=effort)
 
-    def search(rows: np.ndarray) -> None:
-        _search(queries, rows, own, exact, budget, indices, distances, *layout)
 
-    for start in progress(range(0, len(order), _BLOCK), "Finding neighbours"):
-        block = order[start : start + _BLOCK]
-        map_threads(search, np.array_split(block, len(block) // 2048 + 1))
-    return indices, np.sqrt(distances, out=distances)
+class Neighbourhoods:
+    """A reference that is laid out once, for queries that come in blocks."""
+
+    def __init__(self, reference: np.ndarray) -> None:
+        self.reference = frozen(reference)
+
+    @cached_property
+    def _index(self) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
+        centres, bucket = _buckets(self.reference)
+        return centres, bucket, _lay_out(self.reference, centres, bucket)
+
+    def find(
+        self, k: int, queries: np.ndarray | None, *, exact: bool | None, effort: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Do as `nearest_neighbours`."""
+        own = queries is None
+        queries = self.reference if queries is None else frozen(queries)
+        k = min(k, len(self.reference) - own)
+        indices = np.zeros((len(queries), k), np.int32)
+        distances = np.full((len(queries), k), np.inf, np.float32)
+        if k == 0:
+            return indices, distances
+        exact = len(self.reference) <= EXACT_UP_TO if exact is None else exact
+        centres, bucket, layout = self._index
+        # Queries from one bucket read the same cells, which then stay in the cache.
+        order = np.argsort(bucket if own else nearest_centre(queries, centres)[0], kind="stable")
+        budget = max(8 * k, 512 if exact else effort)
+
+        def search(rows: np.ndarray) -> None:
+            _search(queries, rows, own, exact, budget, indices, distances, *layout)
+
+        for start in progress(range(0, len(order), BLOCK), "Finding neighbours"):
+            block = order[start : start + BLOCK]
+            map_threads(search, np.array_split(block, len(block) // 2048 + 1))
+        return indices, np.sqrt(distances, out=distances)
 
 
 def neighbour_vote(reference: np.ndarray, labels: np.ndarray, queries: np.ndarray, k: int = 5) -> np.ndarray:
@@ -62,10 +81,14 @@ def neighbour_vote(reference: np.ndarray, labels: np.ndarray, queries: np.ndarra
 
     Nearer neighbours settle a tie, and a query that is in the reference keeps its label.
     """
-    indices, distances = nearest_neighbours(reference, k, queries, exact=False, effort=1024)
-    votes = np.where(distances == 0, 2 * k, 1) + 0.5 ** np.arange(1, indices.shape[1] + 1)
-    voter = np.repeat(np.arange(len(queries)), indices.shape[1])
-    return group_majority(labels[indices].ravel() + 1, voter, len(queries), votes.ravel())[0] - 1
+    search, winners = Neighbourhoods(reference), np.empty(len(queries), np.intp)
+    for start in progress(range(0, len(queries), BLOCK), "Labelling cells"):
+        indices, distances = search.find(k, queries[start : start + BLOCK], exact=False, effort=1024)
+        votes = np.where(distances == 0, 2 * k, 1) + 0.5 ** np.arange(1, indices.shape[1] + 1)
+        voter = np.repeat(np.arange(len(indices)), indices.shape[1])
+        found = group_majority(labels[indices].ravel() + 1, voter, len(indices), votes.ravel())[0]
+        winners[start : start + BLOCK] = found - 1
+    return winners
 
 
 def _buckets(reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -27,10 +27,16 @@ def subsample(weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple
     if len(weights) <= size:
         return np.arange(len(weights)), weights
     # A stream of its own: cells that were simulated from the same seed would be chosen by their population.
-    priority = rng.spawn(1)[0].random(len(weights))
-    np.divide(weights, np.subtract(1, priority, out=priority), out=priority)
-    threshold = np.partition(priority, -size - 1)[-size - 1]
-    rows = np.flatnonzero(priority > threshold)
+    stream, threshold = rng.spawn(1)[0], 0.0
+    rows, priority, step = np.zeros(0, np.intp), np.zeros(0), max(2 * size, 2**17)
+    for start in range(0, len(weights), step):  # only the leaders so far are kept
+        part = weights[start : start + step]
+        own = part / (1 - stream.random(len(part)))
+        ahead = np.flatnonzero(own >= threshold)
+        rows, priority = np.append(rows, ahead + start), np.append(priority, own[ahead])
+        threshold = np.partition(priority, -size - 1)[-size - 1]
+        rows, priority = rows[priority >= threshold], priority[priority >= threshold]
+    rows = rows[priority > threshold]
     if weights.min() == weights.max():
         return rows, weights[rows]
     kept = np.maximum(weights[rows], threshold)

@@ -31,3 +31,11 @@ def test_approximate_search_finds_nearly_all():
 def test_vote_takes_the_majority_but_a_reference_cell_keeps_its_label():
     reference, labels = np.array([[0.0], [1], [2], [10], [11]]), np.array([1, 0, 0, -1, -1])
     assert neighbour_vote(reference, labels, np.array([[0.1], [0], [12]]), 3).tolist() == [0, 1, -1]
+
+
+def test_votes_do_not_depend_on_the_blocks(monkeypatch):
+    cells = mixture(3000, 5)
+    given = cells.X[:500], cells.obs["label"].cat.codes.to_numpy()[:500], cells.X
+    at_once = neighbour_vote(*given)
+    monkeypatch.setattr("cytokit.methods.blocks.neighbours.BLOCK", 700)
+    np.testing.assert_array_equal(neighbour_vote(*given), at_once)
