@@ -93,7 +93,7 @@ def trade_off(summary: pd.DataFrame, measure: str, title: str, ax: Axes | None) 
     ax, seconds, scores = _panels.axes(ax, 7, 4 + 0.05 * len(table)), table["seconds"], table[measure]
     leads = scores > scores.cummax().shift(fill_value=-np.inf)
     ax.step(seconds[leads], scores[leads], where="post", color=_style.BLUE, linewidth=1, alpha=0.5)
-    edges = np.where(leads, _style.BLUE, "0.45")
+    edges = [_style.BLUE if is_best else "0.45" for is_best in leads]
     is_open = table.get("unfinished", 0 * seconds) > 0
     ax.scatter(seconds, scores, 28, facecolors=np.where(is_open, "white", edges), edgecolors=edges, zorder=3)
     note = " (open dots: some runs did not finish)" if is_open.any() else ""

@@ -84,6 +84,7 @@ def test_repeats_ari_and_rank_sums():
     assert len(result.plot_scores().axes) == 2 and result.plot_ranks().images[0].get_array().shape == (3, 3)
 
 
+@pytest.mark.slow
 def test_scaling_times_each_size_and_drops_a_method_that_is_too_slow():
     class Slow(DummyClassifier):
         def predict_proba(self, values):

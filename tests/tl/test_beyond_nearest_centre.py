@@ -27,7 +27,9 @@ def test_transfer_follows_a_label_that_has_two_populations(method):
     assert agreement(cells, "found") > 0.95
 
 
-@pytest.mark.parametrize("method", ["forest", ck.methods.autogate.DeepCyTOF(epochs=60)])
+@pytest.mark.parametrize(
+    "method", ["forest", pytest.param(ck.methods.autogate.DeepCyTOF(epochs=60), marks=pytest.mark.slow)]
+)
 def test_autogate_follows_a_label_that_has_two_populations(method):
     cells = crossed(0)
     ck.tl.autogate(cells, crossed(1), "truth", method=method, key_added="found")
