@@ -11,8 +11,16 @@ from cytokit._core.schema import COFACTOR, KIND, REASON
 from cytokit._formats.tables import MISSING, Table, find_column, read_table, require_numbers, simplify
 from cytokit._study.channels import unique_names
 from cytokit._study.columns import storable_name, typed_column
-from cytokit._vocabulary.antigens import is_antigen
-from cytokit._vocabulary.channels import INTENSITIES, KINDS, Channel, channel_kind, is_mass, nuclear_stains
+from cytokit._vocabulary.antigens import antigens_in, is_antigen
+from cytokit._vocabulary.channels import (
+    INTENSITIES,
+    KINDS,
+    NO_STAIN_NAMED,
+    Channel,
+    channel_kind,
+    is_mass,
+    nuclear_stains,
+)
 
 _COLUMNS = {
     "channel": ("channel", "fcs_colname", "channel_name", "detector", "parameter", "$PnN", "fcs_desc"),
@@ -39,6 +47,8 @@ class Panel:
     rows: pd.DataFrame  # channel, name, role and cofactor, blank where not given; then the user's columns
     #: The sheet's columns that say which rows hold for a file.
     group_by: tuple[str, ...]
+    #: Whether cytokit wrote it to be edited, so that its roles and kinds began as guesses.
+    is_draft: bool = False
 
     @property
     def names_stains(self) -> bool:
@@ -72,6 +82,7 @@ class Panel:
         var, mass = var.copy(), is_mass(list(var[schema.CHANNEL]))
         columns = var[schema.CHANNEL], var.index, var[KIND], var[REASON]
         found = [Channel(*row) for row in zip(*columns, strict=True)]
+        rows = _without_stale_guesses(rows, found, mass) if self.is_draft else rows
         # The panel says which channels to analyse; the rest are kept, but tools pass them over.
         roles = ["other" if role == "marker" else role for role in var[schema.ROLE]]
         for one in found:
@@ -94,6 +105,23 @@ class Panel:
             var[column] = typed_column(rows[column].reindex(range(len(var)), fill_value=""))
         listed = np.isin(range(len(var)), rows.index)
         return var.set_axis(unique_names(names, channels, list(listed)))
+
+
+def _without_stale_guesses(rows: pd.DataFrame, found: list[Channel], mass: bool) -> pd.DataFrame:
+    """Let a name that was typed into a draft overrule the role and kind that were guessed without it."""
+    rows, untouched, has_new_antigens = rows.copy(), [], False
+    for at, name, role, kind in zip(rows.index, rows["name"], rows["role"], rows[KIND], strict=True):
+        one = found[at]
+        if (role, kind) != (one.role, one.kind) or kind not in INTENSITIES:
+            continue
+        if name in ("", _NOT_USED, one.channel):
+            untouched += [at] * (one.reason == NO_STAIN_NAMED)
+        elif name != one.label and (antigens_in(name) or channel_kind(one.channel, name, mass) != "stain"):
+            rows.loc[at, ["role", KIND]] = ""
+            has_new_antigens |= bool(antigens_in(name))
+    if has_new_antigens:  # as in a file, detectors without a name are unused once others have one
+        rows.loc[untouched, ["name", "role", KIND]] = _NOT_USED, "", ""
+    return rows
 
 
 def _follow(one: Channel, name: str, role: str, kind: str, mass: bool, names_stains: bool) -> str:
@@ -162,9 +190,10 @@ def read_panel(source: Table, sheet: pd.DataFrame) -> Panel:
             rows[shared or storable_name(column)] = cells[column]
     # Rows that every batch repeats are one panel.
     once = rows.drop(columns=group_by).drop_duplicates()
+    is_draft = REASON in cells
     if group_by and len(rows.drop_duplicates()) == len(once) * len(rows[group_by].drop_duplicates()):
-        return Panel(once, ())
-    return Panel(rows.drop_duplicates(), tuple(group_by))
+        return Panel(once, (), is_draft)
+    return Panel(rows.drop_duplicates(), tuple(group_by), is_draft)
 
 
 def _positions(var: pd.DataFrame, name: str, by_channel: bool) -> list[int]:

@@ -29,6 +29,7 @@ _REASONS = {
     "width": "the width or timing of a pulse",
     "auxiliary": "the instrument's or a program's bookkeeping",
 }
+NO_STAIN_NAMED = "no stain is named, so every detector counts"
 _UNUSED = "names no stain, while other detectors do"
 _DECLARED = {
     "time": "time",
@@ -250,7 +251,7 @@ def _mark_unused(stains: list[Channel], mass: bool) -> None:
         elif has_antigens if one.label else is_labelled:
             one.take_for("empty", _UNUSED)
         else:
-            one.reason = "no stain is named, so every detector counts"
+            one.reason = NO_STAIN_NAMED
 
 
 def _names_a_stain(name: str) -> bool:

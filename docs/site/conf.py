@@ -17,6 +17,7 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_co
 nb_execution_mode = "off"
 nb_merge_streams = True
 myst_heading_anchors = 4
+copybutton_exclude = ".linenos, .gp, .go"  # an example is copied without its prompts and output
 
 default_role = "py:obj"
 add_module_names = False

@@ -273,3 +273,17 @@ def test_groups_that_cannot_be_compared_are_refused(tmp_path, gain, model, copie
     supercells = ck.tl.supercells(prepared(tmp_path / "samples.csv"))
     with pytest.raises(ck.InputError, match=cause):
         ck.tl.differential_state(supercells, None, **QUESTION)
+
+
+def test_names_typed_into_a_written_panel_overrule_its_guesses(shared, tmp_path):
+    """Without names, the detector 7-AAD passes for viability. It holds CD69, and Hoechst shows the dead."""
+    folder, draft = shared / "data/activation_mouse", tmp_path / "panel.csv"
+    assert main(["info", str(folder / "samples.csv"), "--write-panel", str(draft)]) == 0
+    names, panel = pd.read_csv(folder / "markers.csv", index_col=0)["Marker"], pd.read_csv(draft)
+    panel["marker"] = panel["channel"].map(names).fillna(panel["marker"])
+    edited, authors = (
+        ck.io.read_fcs(folder / "fcs/Activation_1.fcs", panel=it).var[["role", "kind"]]
+        for it in (panel, folder / "markers.csv")
+    )
+    pd.testing.assert_frame_equal(edited, authors)
+    assert edited.loc[["CD69", "Hoechst-405"], "kind"].tolist() == ["stain", "viability"]
