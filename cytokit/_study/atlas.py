@@ -84,7 +84,8 @@ def atlas_labels(adata: AnnData, key: str, estimator: AtlasLabeller, layer: str 
     ):
         return labels.set_categories(estimator.types_.index)
     values = adapter.select(adata, layer=layer, markers=estimator.markers_, finite=False).values
-    return pd.Categorical.from_codes(estimator.read(np.nan_to_num(values)).types, estimator.types_.index)
+    values = values if np.isfinite(values.sum()) else np.nan_to_num(values)  # which copies
+    return pd.Categorical.from_codes(estimator.read(values).types, estimator.types_.index)
 
 
 def with_subsets(types: pd.DataFrame, sizes: np.ndarray) -> np.ndarray:

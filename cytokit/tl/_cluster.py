@@ -11,6 +11,7 @@ from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.clusterings import fine_key, fingerprint, forget_numbers, has_fit, keep_fit, kept_fit
 from cytokit._core.errors import InputError
+from cytokit._core.layers import spares_x
 from cytokit._core.method import describe, weight_argument
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
@@ -18,6 +19,7 @@ from cytokit._study.same_scale import on_scales, scales_of, select_scaled
 from cytokit.methods.cluster import METHODS, Clusterer
 
 
+@spares_x
 def cluster(
     adata: AnnData,
     *,
@@ -141,6 +143,7 @@ def recut(
     return adata if copy else None
 
 
+@spares_x
 def assign_clusters(
     adata: AnnData,
     clustering: Clusterer,

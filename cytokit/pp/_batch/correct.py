@@ -8,6 +8,7 @@ from anndata import AnnData
 from cytokit._core import adapter, layers, provenance, schema
 from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.errors import InputError, listing
+from cytokit._core.layers import spares_x
 from cytokit._core.log import logger
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
@@ -17,6 +18,7 @@ from cytokit._study.same_scale import changes_of_cofactor, mend_joined, rescaled
 from cytokit.methods.batch import METHODS, Correction, Layout
 
 
+@spares_x
 def correct_batch(
     adata: AnnData,
     batch_key: str,

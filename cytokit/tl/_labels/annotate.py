@@ -11,6 +11,7 @@ from cytokit._core.adapter import Markers, Mask, Selection
 from cytokit._core.errors import InputError, listing
 from cytokit._core.files import PathLike
 from cytokit._core.labellings import LabelModel
+from cytokit._core.layers import spares_x
 from cytokit._core.log import logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
@@ -25,6 +26,7 @@ from cytokit.tl._labels.assign import own_estimator, write_labels
 from cytokit.tl._labels.inputs import MarkerMap, find_channels, magnitude, require_transformed
 
 
+@spares_x
 def annotate(
     adata: AnnData,
     marker_table: Table | None = None,

@@ -9,6 +9,7 @@ from cytokit._core import adapter, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, missing
 from cytokit._core.labellings import LabelModel
+from cytokit._core.layers import spares_x
 from cytokit._core.method import weight_argument
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
@@ -24,6 +25,7 @@ from cytokit.tl._labels.inputs import (
 )
 
 
+@spares_x
 def autogate(
     adata: AnnData,
     reference: AnnData,

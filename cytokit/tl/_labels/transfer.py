@@ -10,6 +10,7 @@ from cytokit._core import adapter
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing
 from cytokit._core.labellings import LabelModel
+from cytokit._core.layers import spares_x
 from cytokit._core.log import logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
@@ -29,6 +30,7 @@ _FEWEST_MARKERS = 3
 _MOST_ANTIBODIES = 2000
 
 
+@spares_x
 def transfer_labels(
     adata: AnnData,
     reference: AnnData,

@@ -10,6 +10,7 @@ from anndata import AnnData
 from cytokit._core import provenance, storage
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError
+from cytokit._core.layers import spares_x
 from cytokit._core.method import describe
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
@@ -71,6 +72,7 @@ class Measurement(storage.Storable):
         )
 
 
+@spares_x
 def sample_features(
     adata: Data,
     method: Any = None,
