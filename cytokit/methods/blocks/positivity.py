@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytokit._core.parallel import library_threads
+from cytokit.methods.blocks.peaks import prominent_peaks
 
 SPLIT, NEGATIVE, POSITIVE, UNKNOWN = "split", "all negative", "all positive", "unknown"
 
@@ -82,11 +83,8 @@ class Curve:
 
     def landscape(self) -> tuple[np.ndarray, np.ndarray]:
         """Find the peaks that stand out from noise, and the middle of each valley between them."""
-        from scipy.signal import find_peaks
-
         stable = 2 * np.sqrt(self.cells)  # its standard error is 1 everywhere
-        found, about = find_peaks(stable, prominence=0)
-        rise = about["prominences"]
+        found, rise = prominent_peaks(stable)
         sure = (rise > _SURE * np.sqrt(2)) & (rise > 0.06 * stable[found])
         sure &= self.cells[found] > 2e-4 * self.size
         peaks = np.union1d(found[sure], [stable.argmax()])
