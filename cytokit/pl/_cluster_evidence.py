@@ -6,10 +6,11 @@ from matplotlib.ticker import MaxNLocator
 
 from cytokit import get
 from cytokit._core import schema
+from cytokit.methods.cluster.quorum.valleys import DEEP
 from cytokit.pl import _panels, _style
 
 _MEASURES = {
-    "score": "reproducible, distinct clusters (net)",
+    "valley": "depth of the valley at the new split",
     "unimodality": "unimodal markers (%)",
     "sum_of_squares": "sum of squares within clusters",
 }
@@ -18,8 +19,8 @@ _MEASURES = {
 def cluster_evidence(adata: AnnData, key: str = schema.CLUSTER, *, ax: Axes | None = None) -> Axes:
     """Draw the measure by which the number of clusters was chosen, and mark the present number.
 
-    The default method takes the largest number that scores near the best, which may lie right of the peak:
-    two clusters are easier to merge than a hidden one is to find. The band shows the scores at least as good.
+    For the default method, each bar is the split that adds one cluster. It is 1 where the two halves lie far
+    apart, and 0 where the density does not fall between them, so that they are slices of one population.
 
     Parameters
     ----------
@@ -35,16 +36,16 @@ def cluster_evidence(adata: AnnData, key: str = schema.CLUSTER, *, ax: Axes | No
     table = get.cluster_evidence(adata, key)
     measure = next(name for name in table if name != "n_clusters")
     ax = _panels.axes(ax, 5, 3.2)
-    ax.plot(table["n_clusters"], table[measure], "o-", markersize=3, color=_style.BLUE)
+    if measure == "valley":
+        ax.bar(table["n_clusters"], table[measure], color=_style.BLUE)
+        ax.axhline(DEEP, color=_style.MUTED, linewidth=1, label="deep enough")
+    else:
+        ax.plot(table["n_clusters"], table[measure], "o-", markersize=3, color=_style.BLUE)
     if "fit" in table:
         ax.plot(table["n_clusters"], table["fit"], color=_style.MUTED, label="fitted curve")
-    is_automatic = measure == "score" and get.clustering(adata, key).n_clusters is None
-    for number, value in table.loc[table["chosen"], ["n_clusters", measure]].itertuples(index=False):
+    for number in table.loc[table["chosen"], "n_clusters"]:
         ax.axvline(number, color=_style.ACCENT, linestyle="--", label=f"{number} clusters")
-        if is_automatic and value < (best := table["score"].max()):
-            ax.axhspan(value, best, color=_style.ACCENT, alpha=0.12, lw=0, label="near the best score")
-            _style.title(ax, "The most clusters that still score near the best")
-        ax.legend(frameon=False, fontsize=9)
+    ax.legend(frameon=False, fontsize=9, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     ax.set(xlabel="number of clusters", ylabel=_MEASURES.get(measure, measure.replace("_", " ")))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax

@@ -97,8 +97,9 @@ def test_an_order_is_any_list_but_an_empty_one(cells):
         ck.pl.heatmap(cells, order=[])
 
 
-def test_a_number_that_the_user_chose_is_not_explained():
+def test_the_evidence_marks_the_present_number():
     cells = ck.tl.cluster(planted_cells(100), copy=True)
     ck.tl.recut(cells, 7)
     ax = ck.pl.cluster_evidence(cells)
-    assert (ax.get_title(), ax.lines[-1].get_xdata()[0]) == ("", 7)
+    assert ax.lines[-1].get_xdata()[0] == 7
+    assert [bar.get_height() > 0.2 for bar in ax.patches[1:7]] == [True] * 3 + [False] * 3

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -28,6 +30,42 @@ def test_finds_the_number_of_populations_and_the_rare_one():
 
 def test_one_population_is_one_cluster():
     assert fit(np.random.default_rng(0).normal(size=(2000, 5))).labels_.max() == 0
+
+
+@pytest.mark.parametrize("shape", ["smear", "pile of zeros"])
+def test_a_population_is_not_sliced(shape):
+    rng = np.random.default_rng(0)
+    first = (
+        rng.uniform(0, 12, 4000) if shape == "smear" else np.arcsinh(rng.poisson(rng.gamma(1, 4, 4000)) / 5)
+    )
+    truth = np.arange(4000) % 2
+    values = np.c_[first, rng.normal(size=(4000, 3)) + 8 * truth[:, None]]
+    assert adjusted_rand_score(truth, fit(values).labels_) == 1
+
+
+def test_cuts_are_nested_and_the_same_however_they_are_reached():
+    values = mixture(3000, 6, 7).X
+    model = fit(values)
+    own = model.labels_
+    cuts = [model.recut(k).labels_ for k in range(1, 25)]
+    assert (own == cuts[own.max()]).all() and (fit(values, 12).labels_ == cuts[11]).all()
+    for k, (coarse, fine) in enumerate(pairwise(cuts), 2):
+        assert len(set(zip(coarse, fine, strict=True))) == k
+
+
+def test_a_few_stray_cells_are_no_cluster():
+    values = np.r_[with_rare(3000, 0)[0], 30 * np.eye(6).repeat([1, 1, 2, 2, 3, 5], axis=0)]
+    assert np.bincount(fit(values).labels_).min() > 100
+
+
+def test_supercells_and_other_seeds_give_what_the_cells_give(shared):
+    cells = gated("levine32")[::2].copy()
+    supercells = ck.tl.supercells(cells)
+    ck.tl.cluster(cells)
+    ck.tl.cluster(supercells, rng=1)
+    own, expanded = cells.obs["cluster"], supercells.obs["cluster"][cells.obs["supercell"].astype(str)]
+    assert adjusted_rand_score(own, expanded) > 0.9
+    assert expanded.nunique() == pytest.approx(own.nunique(), rel=0.25)
 
 
 def test_spends_no_cluster_on_outliers_yet_labels_them():

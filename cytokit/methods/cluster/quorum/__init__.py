@@ -1,4 +1,4 @@
-"""Quorum, the default clustering: many trees of merges vote on each fine cluster."""
+"""Quorum, the default clustering: many trees of merges agree on one, which is cut at valleys."""
 
 from cytokit.methods.cluster.quorum.estimator import Quorum
 

@@ -1,48 +1,43 @@
 """Quorum's steps, in order."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-import pandas as pd
 
 from cytokit._core.errors import require_count
 from cytokit._core.parallel import library_threads, map_threads
-from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.kmeans import lloyd, spread_starts
 from cytokit.methods.blocks.merging import cut_tree
 from cytokit.methods.blocks.modes import renumber
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.sampling import subsample
 from cytokit.methods.cluster.base import Clusterer
-from cytokit.methods.cluster.quorum.space import favour_rare, learn_space
+from cytokit.methods.cluster.quorum.space import as_cells, favour_rare, learn_space
 from cytokit.methods.cluster.quorum.strays import without_strays
-from cytokit.methods.cluster.quorum.trees import grow_tree, link_strengths, separation_measure, vote
+from cytokit.methods.cluster.quorum.trees import Tree, consensus, grow_tree, lateness, link_strengths
+from cytokit.methods.cluster.quorum.valleys import Cloud, join_slices, split_valleys
 
 MAX_CLUSTERS = 200
-#: The support and the separation from which a cluster counts in favour of a number of clusters.
-_SUPPORTED, _DISTINCT = 0.7, 3.1
-#: The separation from which empty space lies around a cluster.
-_ISOLATED = 4.5
 
 
 @dataclass(kw_only=True)
 class Quorum(Clusterer):
-    """Fine clusters, merged by a vote of trees that weigh distance, size and contact.
+    """Fine clusters, merged in the order that many trees agree on, until valleys part the clusters.
 
     It learns a space in which markers have no units, sets strays aside, and covers the cells with about 600
-    fine clusters. Each tree merges its own k-means groups, and the trees vote on every fine cluster.
-    Every cell, strays too, takes the label of its nearest fine cluster.
+    fine clusters. Each tree merges its own k-means groups by distance, size and contact. The trees' average
+    is one tree of the fine clusters, so cuts at different numbers are nested. Every cell, strays too, takes
+    the label of its nearest fine cluster.
 
     Parameters
     ----------
     n_clusters
-        The number of clusters, up to 200. ``None`` takes the largest that scores near the best.
+        The number of clusters, up to 200. ``None`` joins clusters until the density falls by a fifth
+        between any two.
     max_clusters
-        The most clusters that are tried when it chooses.
+        The number of clusters from which that joining starts.
     n_trees
-        The number of voters.
+        The number of trees.
     max_cells
         The size of the sample that it learns from, in which rare cells are favoured. All are labelled.
     """
@@ -53,91 +48,65 @@ class Quorum(Clusterer):
     verified = "Our own method: manual gates, and simulations with outliers and rare populations"
 
     n_clusters: int | None = None
-    max_clusters: int = 40
+    max_clusters: int = 30
     n_trees: int = 24
     max_cells: int = 30_000
 
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        most = self.n_clusters or self.max_clusters
-        require_count("n_clusters" if self.n_clusters else "max_clusters", most, MAX_CLUSTERS)
-        n_leaves = max(150, 3 * most)
+        require_count("max_clusters", self.max_clusters, MAX_CLUSTERS)
+        require_count("n_clusters", self.n_clusters or 1, MAX_CLUSTERS)
         with library_threads(1):  # the products are small, and our own threads share out the work
-            self.space_ = learn_space(values, weights, rng)
-            rows, cells, attention = favour_rare(values, weights, self.space_, self.max_cells, rng)
-            points = self.space_.place(values[rows])
-            usual, neighbours = without_strays(values[rows], points, weights[rows], cells, most)
-            points, shares, attention = points[usual], cells[usual] / cells[usual].sum(), attention[usual]
-            self.centres_, fine = _partition(points, attention, 4 * n_leaves, len(points), rng)
-            self.shares_ = np.bincount(fine, shares)
-            n_seen = min(50 * n_leaves, max(most, len(points) * 3 // 4))
-            strengths = link_strengths(shares, neighbours)
-
-            def grow(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-                centres, leaves = _partition(points, attention, n_leaves, n_seen, rng)
-                leaf_of_fine = nearest_centre(self.centres_, centres)[0]
-                return grow_tree(points, shares, neighbours, strengths, leaves), leaf_of_fine
-
-            self.trees_ = map_threads(grow, rng.spawn(self.n_trees))
+            sample, fine = self._grow_trees(*as_cells(values, weights, self.max_cells, rng), rng)
+            fine_of_values = self._assign(values)
+            # A fine cluster that got no row could make a cluster with none.
+            used = np.bincount(fine_of_values, minlength=len(self.centres_)) > 0
+            if not used.all():
+                self.centres_ = self.centres_[used]
+                self.trees_ = [(merges, leaves[used]) for merges, leaves in self.trees_]
+                fine_of_values = (used.cumsum(dtype=np.int32) - 1)[fine_of_values]
+                fine = nearest_centre(sample.points, self.centres_)[0]
+            late = lateness(self.trees_)
+            self.populations_ = join_slices(sample, fine, cut_tree(consensus(late), self.max_clusters))
+            self.tree_ = consensus(late, self.populations_)
             if self.n_clusters is None:
-                self.evidence_ = self._weigh(points, shares, fine)
-        return self._assign(values)
+                self.evidence_ = split_valleys(sample, fine, self.tree_, self.max_clusters)
+        return fine_of_values
+
+    def _grow_trees(
+        self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Cloud, np.ndarray]:
+        """Learn the space, fine clusters and trees. Give the sample, and the fine cluster of its rows."""
+        most = max(self.n_clusters or 0, self.max_clusters)
+        n_leaves = max(150, 3 * most)
+        self.space_ = learn_space(values, weights, rng)
+        rows, cells, attention = favour_rare(values, weights, self.space_, self.max_cells, rng)
+        points = self.space_.place(values[rows])
+        usual, neighbours = without_strays(values[rows], points, weights[rows], cells, most)
+        points, cells, attention = points[usual], cells[usual], attention[usual]
+        self.centres_, fine = _partition(points, attention, 4 * n_leaves, len(points), rng)
+        n_seen = min(50 * n_leaves, max(most, len(points) * 3 // 4))
+        shares = cells / cells.sum()
+        strengths = link_strengths(shares, neighbours)
+
+        def grow(rng: np.random.Generator) -> Tree:
+            centres, leaves = _partition(points, attention, n_leaves, n_seen, rng)
+            leaf_of_fine = nearest_centre(self.centres_, centres)[0]
+            return grow_tree(points, shares, neighbours, strengths, leaves), leaf_of_fine
+
+        self.trees_ = map_threads(grow, rng.spawn(self.n_trees))
+        return Cloud(points, cells), fine
 
     def _assign(self, values: np.ndarray) -> np.ndarray:
         with library_threads(1):
             return self.space_.nearest(values, self.centres_)[0]
 
     def _merge(self, n_clusters: int | None) -> np.ndarray:
-        n_clusters = n_clusters or _choose(self.evidence_)
+        if n_clusters is None:
+            return self.populations_
         require_count("n_clusters", n_clusters, MAX_CLUSTERS)
-        return _fill(self._consensus(n_clusters, self._vote)[0], n_clusters, self.centres_, self.shares_)
-
-    def _vote(self, depth: int) -> tuple[np.ndarray, np.ndarray]:
-        ballots = np.array([cut_tree(merges, depth)[leaves] for merges, leaves in self.trees_])
-        return vote(ballots, self.shares_, depth)
-
-    def _consensus(self, n_clusters: int, vote_at: Callable) -> tuple[np.ndarray, np.ndarray]:
-        """Give the cluster of each fine cluster, and the support of each cluster."""
-        # Where trees disagree, the vote leaves scraps. Cut deeper until enough clusters are real.
-        for depth in range(n_clusters, n_clusters + 5):
-            votes, support = vote_at(depth)
-            if (support > 0.5).sum() >= n_clusters:
-                break
-        best = np.argsort(-support, kind="stable")[:n_clusters]
-        votes = votes[:, best]
-        labels, voted = votes.argmax(axis=1), votes.any(axis=1)
-        if not voted.all():
-            labels[~voted] = labels[voted][nearest_centre(self.centres_[~voted], self.centres_[voted])[0]]
-        used, labels = np.unique(labels, return_inverse=True)
-        return labels, support[best][used]
-
-    def _weigh(self, points: np.ndarray, shares: np.ndarray, fine: np.ndarray) -> pd.DataFrame:
-        """Score each number of clusters: one that is reproducible and distinct adds, any other subtracts."""
-        vote_at = cache(self._vote)
-        separations = separation_measure(points, shares, fine)
-
-        def weigh(n_clusters: int) -> dict[str, float]:
-            labels, support = self._consensus(n_clusters, vote_at)
-            apart = separations(labels)
-            merit = np.minimum((support - _SUPPORTED) / 0.2, np.maximum((apart - _DISTINCT) / 0.5, -0.1))
-            merit = merit.clip(-1, 1)
-            sizes = np.bincount(labels, self.shares_)
-            # A speck earns little, so that no large population is cut up for the sake of reaching it.
-            merit = np.where(merit > 0, merit * sizes / (sizes + 0.001), merit)
-            return {
-                "n_clusters": n_clusters,
-                "score": merit.sum() - (n_clusters - len(merit)),
-                "stability": support.mean(),
-                "touching": (apart < _ISOLATED).sum(),
-            }
-
-        # Slices of a few cells each look distinct by chance.
-        most = min(self.max_clusters, len(self.centres_), max(1, int(len(points) ** 0.5)))
-        return pd.DataFrame(map(weigh, range(1, most + 1)))
-
-
-def _choose(evidence: pd.DataFrame) -> int:
-    """Take the largest number within half a cluster of the best score: merging is easier than splitting."""
-    return int(evidence["n_clusters"][evidence["score"] > evidence["score"].max() - 0.5].max())
+        # A fit that 0.2.0 saved has only the many trees.
+        tree = self.tree_ if hasattr(self, "tree_") else consensus(lateness(self.trees_))
+        return cut_tree(tree, n_clusters)
 
 
 def _partition(
@@ -157,13 +126,3 @@ def _partition(
     centres, _ = lloyd(seen, centres, weights=weights, max_iter=7)
     groups = nearest_centre(points, centres)[0]
     return centres[np.bincount(groups, minlength=len(centres)) > 0], renumber(groups)
-
-
-def _fill(labels: np.ndarray, n_clusters: int, centres: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """If the vote left some clusters empty, halve the most spread out until there are as many as asked."""
-    for new in range(labels.max() + 1, min(n_clusters, len(centres))):
-        offsets = centres - group_means(centres, labels, new, shares)[labels]
-        members = np.flatnonzero(labels == np.bincount(labels, shares * (offsets**2).sum(axis=1)).argmax())
-        axis = np.linalg.svd(offsets[members], full_matrices=False)[2][0]
-        labels[members[offsets[members] @ axis > 0]] = new
-    return labels

@@ -36,6 +36,33 @@ class Space(Storable):
         return np.concatenate(labels), np.concatenate(distances)
 
 
+def as_cells(
+    values: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scatter supercells into at least ``size`` stand-ins for their cells, with weights.
+
+    A mean has lost its cells' noise, so populations of supercells look tighter and more distinct than they
+    are. The distance between neighbouring supercells tells how much was lost.
+    """
+    if weights.max() <= 1 or len(values) <= SMALLEST:
+        return values, weights
+    rows, shares = subsample(weights, 5000, rng)
+    seen = values[rows]
+    nearest, distances = nearest_neighbours(seen / _units(seen, shares), 1, exact=True)
+    usual = distances[:, 0] <= np.quantile(distances, 0.95)
+    steps = np.average((seen - seen[nearest[:, 0]])[usual] ** 2, axis=0, weights=shares[usual])
+    # A cube's variance is a twelfth of its squared side. Cells fill fewer dimensions than a large panel has.
+    noise = np.sqrt(steps * min(values.shape[1] / 12, 2)).astype(np.float32)
+
+    copies = np.ceil(weights * min(size / weights.sum(), 1)).astype(np.intp)
+    lost = np.sqrt(np.maximum(1 - 1 / weights, 0), dtype=np.float32).repeat(copies)
+    cells = rng.standard_normal((len(lost), len(noise)), np.float32)
+    cells *= noise
+    cells *= lost[:, None]
+    cells += values.repeat(copies, axis=0)
+    return cells, (weights / copies).repeat(copies)
+
+
 def learn_space(values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Space:
     """Scale each marker by its range, then even out the spread within rough populations."""
     rows, weights = subsample(weights, 20_000, rng)
@@ -100,10 +127,11 @@ def favour_rare(
     def interest(rows: np.ndarray | slice) -> np.ndarray:
         return np.sqrt(np.minimum(distances[rows] / (median or 1), 50) + rarity.take(labels[rows]))
 
-    def chance(rows: slice) -> np.ndarray:
+    def chance(rows: np.ndarray | slice) -> np.ndarray:
         return interest(rows) * np.interp(distances[rows], steps, 1 + 0.03 / tails)
 
-    chances = np.concatenate(map_chunks(chance, len(values)))
-    rows, drawn = subsample(weights * chances, size, rng)
-    cells = drawn / chances[rows]
+    priorities = np.empty(len(values))
+    map_chunks(lambda rows: np.multiply(weights[rows], chance(rows), out=priorities[rows]), len(values))
+    rows, drawn = subsample(priorities, size, rng)
+    cells = drawn / chance(rows)
     return rows, cells, cells * interest(rows)

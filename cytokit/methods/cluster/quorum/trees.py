@@ -1,21 +1,22 @@
-"""Quorum's trees of merges, and their vote."""
-
-from collections.abc import Callable
+"""Quorum's trees of merges, and the one tree that they agree on."""
 
 import numpy as np
 
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.jit import bare_kernel
-from cytokit.methods.blocks.moments import Moments
 
 #: Groups that share less than this of their neighbours are simply apart, and distance alone ranks them.
 APART = 1e-3
 #: Under this power of size a small distinct population outlasts the halves of a large one. Ward's is 1.
 SIZE_POWER = 0.4
+CONTACT_POWER = 0.75
+
+#: A tree's merges, and its leaf for each fine cluster.
+Tree = tuple[np.ndarray, np.ndarray]
 
 
 def link_strengths(shares: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """Weigh each link by its lighter end, or a large supercell would bind whatever lies nearest."""
+    """Weigh each link by its lighter end, or a heavy row would bind whatever lies nearest."""
     return np.minimum(shares[:, None], shares[neighbours]) / max(neighbours.shape[1], 1)
 
 
@@ -26,16 +27,14 @@ def grow_tree(
 
     The cheapest pair goes first. Its cost rises with distance and size, as Ward's does. It falls with
     *contact*, the share of neighbours that lie in the other group, so that a stretched population is joined
-    before a gap is bridged; and with the groups' spread along their axis, so that outliers' trails go early.
+    before a gap is bridged.
     """
     n_leaves = int(leaves.max()) + 1
     sizes, means = np.bincount(leaves, shares), group_means(points, leaves, n_leaves, shares)
     pairs = leaves.take(neighbours) + leaves[:, None] * n_leaves
     links = np.bincount(pairs.ravel(), strengths.ravel(), n_leaves**2).reshape(n_leaves, n_leaves)
-    offsets = points - means.astype(np.float32).take(leaves, axis=0)
-    variances = group_means(np.square(offsets, out=offsets), leaves, n_leaves, shares)
     costs, merges = np.empty(links.shape), np.empty((n_leaves - 1, 2), np.int32)
-    _merge_cheapest(sizes, means, variances, (links + links.T) / 2, costs, np.arange(n_leaves), merges)
+    _merge_cheapest(sizes, means, (links + links.T) / 2, costs, np.arange(n_leaves), merges)
     return merges
 
 
@@ -43,7 +42,6 @@ def grow_tree(
 def _merge_cheapest(
     sizes: np.ndarray,
     means: np.ndarray,
-    variances: np.ndarray,
     links: np.ndarray,
     costs: np.ndarray,
     nodes: np.ndarray,
@@ -58,78 +56,53 @@ def _merge_cheapest(
                 if sizes[other] == 0:
                     continue
                 if step == 0 or one == changed or other == changed:
-                    distance, spread = 0.0, 0.0
+                    distance = 0.0
                     for axis in range(means.shape[1]):
-                        gap = means[one, axis] - means[other, axis]
-                        distance += gap * gap
-                        spread += gap * gap * (variances[one, axis] + variances[other, axis])
+                        distance += (means[one, axis] - means[other, axis]) ** 2
                     size = sizes[one] * sizes[other] / (sizes[one] + sizes[other])
-                    distance /= 1 + spread / (distance + 1e-30) / 4
-                    costs[one, other] = distance * size**SIZE_POWER / (links[one, other] / size + APART)
+                    contact = links[one, other] / size + APART
+                    costs[one, other] = distance * size**SIZE_POWER / contact**CONTACT_POWER
                 if costs[one, other] < least:
                     kept, joined, least = one, other, costs[one, other]
         merges[step, 0], merges[step, 1], nodes[kept] = nodes[kept], nodes[joined], n_leaves + step
         sizes[kept] += sizes[joined]
         part, sizes[joined] = sizes[joined] / sizes[kept], 0
         for axis in range(means.shape[1]):
-            gap, wider = (
-                means[joined, axis] - means[kept, axis],
-                variances[joined, axis] - variances[kept, axis],
-            )
-            means[kept, axis] += part * gap
-            variances[kept, axis] += part * (wider + (1 - part) * gap * gap)
+            means[kept, axis] += part * (means[joined, axis] - means[kept, axis])
         for other in range(n_leaves):
             links[kept, other] = links[other, kept] = links[kept, other] + links[joined, other]
 
 
-def vote(ballots: np.ndarray, sizes: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray]:
-    """Combine clusterings, trees x fine clusters, whose numbers need not correspond.
-
-    Return the votes, fine clusters x clusters, and each cluster's *support*: the mean, over the trees, of
-    its F1 with the most similar cluster of that tree.
-    """
-    from scipy.optimize import linear_sum_assignment
-
-    n_trees, n_fine = ballots.shape
-    # Clusters are numbered through all the trees, and a table has a row for each.
-    rows, masses = ballots + n_clusters * np.arange(n_trees)[:, None], np.tile(sizes, n_trees)
-    totals = np.bincount(rows.ravel(), masses, n_trees * n_clusters)[:, None] + 1e-30
-
-    def similarities(labels: np.ndarray) -> np.ndarray:
-        shared = np.bincount((rows * n_clusters + labels).ravel(), 2 * masses, totals.size * n_clusters)
-        both = totals + np.bincount(labels, sizes, n_clusters)
-        return (shared.reshape(both.shape) / both).reshape(n_trees, n_clusters, n_clusters)
-
-    labels = max(ballots, key=lambda ballot: similarities(ballot).max(axis=1).sum())
-    for _ in range(2):
-        matches = np.concatenate([linear_sum_assignment(f1, maximize=True)[1] for f1 in similarities(labels)])
-        cast = matches[rows] + n_clusters * np.arange(n_fine)
-        votes = np.bincount(cast.ravel(), minlength=n_fine * n_clusters).reshape(n_fine, n_clusters)
-        votes = votes + 0.5 * np.eye(n_clusters)[labels]
-        labels = votes.argmax(axis=1)
-    return votes, similarities(labels).max(axis=1).mean(axis=0)
+def lateness(trees: list[Tree]) -> np.ndarray:
+    """Tell, for each two fine clusters, how late the trees join them on average: from 0 to 1."""
+    total = np.zeros((len(trees[0][1]),) * 2, np.float32)
+    for merges, leaves in trees:
+        steps = np.zeros((len(merges) + 1,) * 2, np.float32)
+        _fill_steps(merges, np.arange(len(steps)), steps)
+        total += steps.take(leaves, axis=0).take(leaves, axis=1)
+    return total / len(trees)
 
 
-def separation_measure(
-    points: np.ndarray, shares: np.ndarray, fine: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray]:
-    """Make the function that tells, for a merging of the fine clusters, how far apart each cluster lies.
+@bare_kernel
+def _fill_steps(merges: np.ndarray, nodes: np.ndarray, steps: np.ndarray) -> None:
+    """Note, for each two leaves, the share of the merges that it takes to join them."""
+    n_leaves = len(nodes)
+    for step in range(n_leaves - 1):
+        for one in range(n_leaves):
+            for other in range(n_leaves if nodes[one] == merges[step, 0] else 0):
+                if nodes[other] == merges[step, 1]:
+                    steps[one, other] = steps[other, one] = (step + 1) / n_leaves
+        for one in range(n_leaves):
+            if nodes[one] == merges[step, 0] or nodes[one] == merges[step, 1]:
+                nodes[one] = n_leaves + step
 
-    This is Ashman's D: standard deviations from its closest rival, along their axis. The halves of one
-    Gaussian score 2.7, and those of an even smear 3.5.
-    """
-    parts, n_rows = Moments.of(points, fine, fine.max() + 1, shares), np.bincount(fine)
-    squares = parts.scatters + np.einsum("g,gi,gj->gij", parts.sizes, parts.means, parts.means)
 
-    def separations(labels: np.ndarray) -> np.ndarray:
-        members = labels == np.arange(labels.max() + 1)[:, None]
-        averaging = members / (members @ parts.sizes)[:, None]
-        means = averaging * parts.sizes @ parts.means
-        covariances = np.tensordot(averaging, squares, 1) - means[:, None] * means[..., None]
-        axes = means[:, None] - means
-        variances, gaps = np.abs((axes @ covariances * axes).sum(axis=2)), (axes**2).sum(axis=2)
-        np.fill_diagonal(gaps, np.inf)
-        nearest = (gaps / np.sqrt((variances + variances.T) / 2 + 1e-12)).min(axis=1)
-        return nearest / (1 + 5 / (members @ n_rows))  # a handful of cells look apart by chance
+def consensus(late: np.ndarray, populations: np.ndarray | None = None) -> np.ndarray:
+    """Join the fine clusters in the trees' average order, finishing each population before any two meet."""
+    from scipy.cluster.hierarchy import linkage
 
-    return separations
+    if len(late) == 1:
+        return np.empty((0, 4))
+    if populations is not None:
+        late = late + (populations[:, None] != populations)
+    return linkage(late[np.triu_indices(len(late), 1)], "average")
