@@ -49,7 +49,7 @@ def is_mass_channel(channel: str) -> bool:
 
 def without_metal(label: str, channel: str = "") -> str:
     """Take the isotope off a label. A bare mass goes if it leads the label or is the channel's own."""
-    label = re.sub(r"[\s_]*\((v|EQ)\)$", "", label)  # Cytobank's marks
+    label = re.sub(r"(?:[\s_]*\((?:v\d?|EQ)\))+$", "", label)  # Cytobank's marks
     bare = _isotope().sub("", label)
     if bare != label or is_mass_channel(channel) or not channel:
         bare = re.sub(rf"^{_MASS}(?:[_:]{_MASS})?(?:[\s_-]+|$)", "", _trimmed(bare))

@@ -14,6 +14,7 @@ from cytokit._vocabulary.channels import clean_marker, instrument_type
     [
         ("Bi209Di", "209Bi_CD11b", "CD11b"),
         ("Nd142Di", "Nd142_CD19 (v)", "CD19"),
+        ("(Ho165)Di", "EGFR-165 (v) (v2)", "EGFR"),
         ("Nd142Di", "142Nd", ""),
         ("CD45(In115)Dd", "", "CD45"),
         ("Gd(155.922)-Dual", "156-pZAP70/Syk", "pZAP70/Syk"),

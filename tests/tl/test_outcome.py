@@ -148,7 +148,7 @@ def test_files_give_the_same_as_cells_in_memory(tmp_path):
 
     # Files get the training cells' own scale, and cells on another one are refused.
     ck.pp.arcsinh(cells, 40)
-    model = ck.tl.fit_outcome(cells, **KEYS, layer="arcsinh")
+    model = ck.tl.fit_outcome(cells, **KEYS, subject_key="sample", layer="arcsinh")
     assert_allclose(model.predict(tmp_path)[model.trained_on], model.predict(cells), atol=1e-5)
     for other in cells, ck.io.read_study(sheet):
         with pytest.raises(ck.InputError, match="not on the scale"):
@@ -204,7 +204,7 @@ def test_bad_outcomes_are_named(column, value, message):
         ({"label_key": "planted"}, "differs between the cells of a sample"),
         ({"label_key": "condition", "subject_key": "patient"}, "differs between the samples of 'P000'"),
         ({"label_key": "sample"}, "two or more subjects"),
-        (KEYS | {"tube_key": "condition"}, "subject_key="),
+        ({"label_key": "condition", "tube_key": "condition"}, "subject_key="),
         (KEYS | {"model": "forrest"}, "Did you mean 'forest'"),
         (KEYS | {"features": "frequencies"}, "Label or cluster the cells first"),
         (KEYS | {"features": "flowfp", "selection": "rchyoptimyx"}, "named as phenotypes"),
@@ -213,6 +213,12 @@ def test_bad_outcomes_are_named(column, value, message):
 def test_misuse_is_explained(options, message):
     with pytest.raises(ck.InputError, match=message):
         ck.tl.fit_outcome(small(paired=True), **options)
+
+
+def test_samples_of_one_patient_are_one_subject_unless_their_outcomes_differ():
+    cells, features = small(paired=True), methods.FlowType(max_markers=1)
+    assert len(ck.tl.fit_outcome(cells, **KEYS, features=features).predict(cells)) == 16
+    assert len(ck.tl.fit_outcome(cells, label_key="condition", features=features).predict(cells)) == 32
 
 
 def test_a_fitted_model_explains_misuse(cohort):

@@ -261,7 +261,8 @@ def fit_outcome(
     groupby
         Use the frequencies of this ``obs`` column as the features.
     subject_key, tube_key, reference_tube, layer, markers, mask_obs, panel, prepare, rng, n_jobs
-        As in `sample_features`. Without ``subject_key``, every sample is a subject.
+        As in `sample_features`. Without ``subject_key``, a column such as ``patient`` is taken if its
+        samples share their outcome; otherwise every sample is a subject.
 
     Returns
     -------

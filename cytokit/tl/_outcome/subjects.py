@@ -1,6 +1,7 @@
 """From a sheet of samples to subjects and their tubes."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -36,13 +37,25 @@ class StudyOptions(NamedTuple):
     panel: Table | None
     prepare: Prepare
 
-    def open(self, data: Data, *, is_table: bool, groupby: str | None) -> "Subjects":
-        """Open the study that features or a model will be fitted to."""
+    def open(
+        self, data: Data, *, is_table: bool, groupby: str | None, outcome: Sequence[str] = ()
+    ) -> "Subjects":
+        """Open the study that features will be fitted to, or a model of the columns ``outcome``."""
         reading = CohortReading(is_table, self.layer, self.markers, groupby)
         study = open_study(data, reading, self.mask_obs, self.panel, self.prepare)
-        return SubjectGrouping.find(study, self.subject_key, self.tube_key, self.reference_tube).subjects(
-            study
-        )
+        subject_key = self.subject_key or _repeated_subjects(study.sheet, outcome)
+        return SubjectGrouping.find(study, subject_key, self.tube_key, self.reference_tube).subjects(study)
+
+
+def _repeated_subjects(sheet: pd.DataFrame, outcome: Sequence[str]) -> str | None:
+    """Find the subjects that have several samples and one outcome. Apart, those would leak across folds."""
+    for name in sheet if outcome and set(outcome) <= set(sheet) else ():
+        if columns.columns_for("subject", [str(name)]) and sheet[name].dropna().duplicated().any():
+            outcomes = sheet[list(outcome)].groupby(sheet[name], observed=True).nunique()
+            if len(outcomes) > 1 and (outcomes <= 1).all(axis=None):
+                logger.info("Samples that share a %r are one subject.", name)
+                return str(name)
+    return None
 
 
 def sheet_column(study: Opened, key: str) -> pd.Series:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from cytokit._core.errors import InputError, listing, missing
-from cytokit._core.log import logger
 from cytokit._core.storage import Storable
 from cytokit._vocabulary.columns import columns_for
 from cytokit.methods.outcome.survival import Outcome
@@ -139,7 +138,7 @@ def _refuse(faults: dict[str, pd.Series]) -> None:
 
 
 def _check_repeats(subjects: Subjects, time_key: str | None) -> None:
-    """Keep cells, and several samples of one person, from passing for independent subjects."""
+    """Keep cells from passing for independent subjects."""
     sheet, subject_key = subjects.study.sheet, subjects.grouping.subject_key
     people = [name for name in sheet if columns_for("subject", [str(name)])]
     for name in filter(None, [subject_key, time_key, *people]):
@@ -151,8 +150,3 @@ def _check_repeats(subjects: Subjects, time_key: str | None) -> None:
                     f"Long runs of rows share their {name!r}, so they seem to be cells. Name their "
                     "samples in obs['sample']."
                 )
-    for name in people:
-        if not subject_key and sheet[name].dropna().duplicated().any():
-            logger.warning(
-                "Samples share a %r, but count as separate subjects. If not, pass subject_key=.", name
-            )

@@ -50,7 +50,8 @@ class Task:
             raise InputError(
                 "These pipelines use different groupby columns. Evaluate them one by one, with n_tried=."
             )
-        subjects = options.open(data, is_table=table, groupby=next(iter(labels), None))
+        keys = [key for key in (target.time_key, target.event_key, target.label_key) if key is not None]
+        subjects = options.open(data, is_table=table, groupby=next(iter(labels), None), outcome=keys)
         return cls(subjects, target, target.read(subjects))
 
     def check_horizon(self, horizon: float | None) -> None:
