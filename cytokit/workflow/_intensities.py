@@ -32,7 +32,7 @@ from cytokit.workflow._sample import SampleFiles
 from cytokit.workflow._samples import choose_workers
 
 #: A study of so many cells, in files of so many, keeps some quantiles, so that new names need no reading.
-_MANY_CELLS, _LARGE_FILE, _QUANTILES = 20_000_000, 200_000, 256
+_MANY_CELLS, _LARGE_FILE, _QUANTILES = 10_000_000, 200_000, 256
 
 
 class Job(NamedTuple):
@@ -164,5 +164,4 @@ def _measure(
     if job.quantiles:
         with replacing(job.quantiles) as temporary:
             np.savez(temporary, atoms=atoms, **ordered.thinned(_QUANTILES)._asdict())
-    distinct, back = np.unique(holds[atoms], axis=1, return_inverse=True)  # a lineage may be one cell type
-    return ordered.describe(distinct)[back.ravel()].astype(np.float32)
+    return ordered.describe(holds[atoms]).astype(np.float32)

@@ -81,8 +81,8 @@ class SampleFiles(NamedTuple):
     folder: Path
     key: str
     n_supercells: int = 0
-    #: In a large study, the file that says which stand-in each supercell has.
-    links: Path | None = None
+    #: In a large study, the file that says which stand-in each supercell has, and where this sample starts.
+    links: tuple[Path, int] | None = None
 
     @property
     def summary(self) -> Path:
@@ -118,8 +118,8 @@ class SampleFiles(NamedTuple):
         """Give each supercell the number of the sample's row that stands for it, which may be itself."""
         if self.links is None:
             return np.arange(self.n_supercells)
-        with storage.open_arrays(self.links) as arrays:
-            return arrays[self.key]
+        with storage.open_arrays(self.links[0]) as arrays:
+            return arrays["links"][self.links[1] :][: self.n_supercells]
 
     def of_cells(self, values: np.ndarray, supercells: np.ndarray | None = None) -> np.ndarray:
         """Hand a value for each of the sample's rows down to its cells. The last is for cells without any."""
@@ -205,8 +205,8 @@ def _cleaned_once(plan: StudyPlan, recipe: Recipe, path: Path) -> tuple[AnnData,
     recall(warnings)
     reasons = cells.obs["qc_reason"].array
     storage.save(Cleaning(reasons, _for_supercells(cells), warnings), path, compress=False)
-    for name in [name for name in cells.obs if name.startswith(("qc_", "flowcut_"))]:
-        del cells.obs[name]
+    marks = [name for name in cells.obs if name.startswith(("qc_", "flowcut_"))]
+    cells.obs.drop(columns=marks, inplace=True)
     return cells, reasons
 
 

@@ -146,11 +146,8 @@ def _write_links(
     group: Group, samples: pd.Categorical, rows: np.ndarray, bundles: np.ndarray, path: Path
 ) -> None:
     """Give every supercell of each sample its stand-in's number within that sample, or -1."""
-    by_sample, links, start = adapter.group_rows(samples), {}, 0
-    for sample, files in group.results.items():
-        own = links[files.key] = np.full(files.n_supercells, -1, np.int32)
-        if (at := by_sample.get(sample)) is not None:
-            own[rows[at] - start] = bundles[at] - bundles[at].min()
-        start += len(own)
+    links = np.full(sum(files.n_supercells for files in group.results.values()), -1, np.int32)
+    for own in adapter.group_rows(samples).values():
+        links[rows[own]] = bundles[own] - bundles[own].min()
     with replacing(path) as temporary:
-        np.savez(temporary, **links)
+        np.savez(temporary, links=links)

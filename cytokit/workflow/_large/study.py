@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
 from zipfile import is_zipfile
@@ -64,11 +65,11 @@ class LargeStudy:
                 saved = Kept(self._label(labelling, key, groups, parent), warnings)
             storage.save(saved, path, compress=False)
         recall(saved.warnings)
-        results = {
-            sample: files._replace(links=self.folder / f"{key}.{at}.links.npz")
-            for at, group in groups.items()
-            for sample, files in group.results.items()
-        }
+        results = {}
+        for at, group in groups.items():
+            starts = accumulate((files.n_supercells for files in group.results.values()), initial=0)
+            for (sample, files), start in zip(group.results.items(), starts, strict=False):
+                results[sample] = files._replace(links=(self.folder / f"{key}.{at}.links.npz", start))
         part = saved.part.described(self.plan.samples)
         for name in schema.SAMPLE, *self.plan.samples.select_dtypes("category"):  # a parent may lack some
             part.obs[name] = adapter.used_labels(part.obs[name].array)

@@ -48,9 +48,10 @@ def abundance_findings(
     populations: list[Population], table: pd.DataFrame, asked: Comparison
 ) -> list[Finding]:
     """List the populations that differ, by the measure that the page plots, or else by their other one."""
-    found = []
+    found, table = [], table[table["fdr"] < FDR]
     for place, one in enumerate(populations):
-        rows = one.rows_of(table).query("fdr < @FDR")
+        if (rows := one.rows_of(table)).empty:
+            continue
         rows = rows.sort_values(
             "denominator", key=lambda names, one=one: names != one.denominator, kind="stable"
         )
