@@ -77,6 +77,7 @@ def map_samples(
     *,
     size: Callable[[T], float],
     title: str,
+    unit: str = "sample",
     n_jobs: int | None = None,
     max_workers: int | None = None,
     prefer: str = "threads",
@@ -97,7 +98,7 @@ def map_samples(
         else:
             finished = _run_on_dask(jobs, client)
         with closing(finished):
-            results = dict(progress(finished, title, total=len(jobs), unit="sample"))
+            results = dict(progress(finished, title, total=len(jobs), unit=unit))
     return {sample: results[sample] for sample in work}
 
 

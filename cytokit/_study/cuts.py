@@ -44,9 +44,9 @@ class Cuts:
     #: The gates that would take too much of the study. What they find is counted, and kept.
     held_back: GateTree = field(default_factory=GateTree)
 
-    def of_sample(self, sample: str) -> "Cuts":
+    def of_sample(self, *samples: str) -> "Cuts":
         """Leave out the other samples' drift, for a worker or a cache key."""
-        own = {sample: self.gates.adjustments[sample]} if sample in self.gates.adjustments else {}
+        own = {name: self.gates.adjustments[name] for name in samples if name in self.gates.adjustments}
         return replace(self, gates=GateTree(self.gates.gates, own))
 
     def to_json(self) -> str:

@@ -143,4 +143,4 @@ class StudyAtWork:
         (wide := Wide(summary)).write_csv(staging / "summary.csv")
         wide.write_workbook(staging / "summary.xlsx")
         record = StudyRecord.of(self.plan, self.preparation, self.outcomes, tables | {"summary": summary})
-        storage.save(record, staging / STUDY)
+        storage.save(record, staging / STUDY, compress=False)

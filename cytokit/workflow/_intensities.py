@@ -29,16 +29,15 @@ from cytokit.workflow._analysis import GATE, label_keys
 from cytokit.workflow._folder import key_of
 from cytokit.workflow._populations import Populations
 from cytokit.workflow._sample import SampleFiles
-from cytokit.workflow._samples import choose_workers
+from cytokit.workflow._samples import choose_workers, lots_of
 
 #: A study of so many cells, in files of so many, keeps some quantiles, so that new names need no reading.
 _MANY_CELLS, _LARGE_FILE, _QUANTILES = 10_000_000, 200_000, 256
 
 
 class Job(NamedTuple):
-    """One sample's files, the atom of each of its rows, and where to keep its quantiles, if anywhere."""
+    """One sample's result, the atom of each of its rows, and where to keep its quantiles, if anywhere."""
 
-    plan: StudyPlan
     files: SampleFiles
     atoms: np.ndarray
     quantiles: Path | None
@@ -109,23 +108,20 @@ class Cells:
         if all(map(is_zipfile, [path, *(map(self._quantiles, self._atoms) if self._is_large else ())])):
             return storage.load(path).values
         jobs = {
-            sample: Job(
-                self._plan.select(sample),
-                self._results[sample],
-                atoms,
-                self._quantiles(sample) if self._is_large else None,
-            )
+            sample: Job(self._results[sample], atoms, self._quantiles(sample) if self._is_large else None)
             for sample, atoms in self._atoms.items()
         }
+        lots = lots_of(self._plan, list(jobs))
         parts = map_samples(
             partial(_measure, self._preparation, self._columns, self._cuts.to_numpy(), holds),
-            jobs,
-            size=lambda job: sum(job.plan.n_events.values()),
+            {lot[0]: (self._plan.select(lot), {sample: jobs[sample] for sample in lot}) for lot in lots},
+            size=lambda lot: sum(lot[0].n_events.values()),
             title="Intensities",
+            unit="sample" if len(lots) == len(jobs) else "group",
             client=self._client,
-            **choose_workers(self._plan, len(jobs)),
+            max_workers=choose_workers(self._plan, 0)["max_workers"],
         )
-        storage.save(found := Intensities(np.array(list(parts.values()))), path, compress=False)
+        storage.save(found := Intensities(np.concatenate(list(parts.values()))), path, compress=False)
         return found.values
 
     @property
@@ -154,14 +150,24 @@ def _digest(arrays: Iterable[np.ndarray]) -> list[str]:
 
 
 def _measure(
-    preparation: Preparation, columns: np.ndarray, cuts: np.ndarray, holds: np.ndarray, sample: str, job: Job
+    preparation: Preparation,
+    columns: np.ndarray,
+    cuts: np.ndarray,
+    holds: np.ndarray,
+    name: str,
+    lot: tuple[StudyPlan, dict[str, Job]],
 ) -> np.ndarray:
+    plan, jobs = lot
     with layers.sharing_x():
-        compensate(cells := job.plan.read(named=False), preparation)
-    atoms = np.unique(job.atoms[job.atoms >= 0])
-    numbers = np.append(np.where(job.atoms < 0, -1, np.searchsorted(atoms, job.atoms)), -1)
-    ordered = Ordered.of(cells.X, columns, job.files.of_cells(numbers.astype(np.int32)), len(atoms), cuts)
-    if job.quantiles:
-        with replacing(job.quantiles) as temporary:
-            np.savez(temporary, atoms=atoms, **ordered.thinned(_QUANTILES)._asdict())
-    return ordered.describe(holds[atoms]).astype(np.float32)
+        compensate(cells := plan.read(named=False), preparation)
+    rows, found = adapter.group_rows(adapter.samples(cells)), []
+    for sample, job in jobs.items():
+        atoms = np.unique(job.atoms[job.atoms >= 0])
+        numbers = np.append(np.where(job.atoms < 0, -1, np.searchsorted(atoms, job.atoms)), -1)
+        groups = job.files.of_cells(numbers.astype(np.int32))
+        ordered = Ordered.of(cells.X[rows[sample]], columns, groups, len(atoms), cuts)
+        if job.quantiles:
+            with replacing(job.quantiles) as temporary:
+                np.savez(temporary, atoms=atoms, **ordered.thinned(_QUANTILES)._asdict())
+        found.append(ordered.describe(holds[atoms]))
+    return np.array(found, np.float32)

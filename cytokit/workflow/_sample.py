@@ -41,9 +41,9 @@ class Recipe:
     gamma: float
     seed: int
 
-    def of_sample(self, sample: str) -> "Recipe":
+    def of_sample(self, *samples: str) -> "Recipe":
         """Leave out what concerns only the other samples."""
-        return replace(self, quality_control=for_sample(self.quality_control, sample))
+        return replace(self, quality_control=for_sample(self.quality_control, *samples))
 
     def keys(self, plan: StudyPlan, digests: list[str]) -> tuple[str, str]:
         """Name a sample's cleaning and its result by all that they depend on, which is no file's date."""
@@ -98,6 +98,12 @@ class SampleFiles(NamedTuple):
         """Tell whether the result is there, whole."""
         return is_zipfile(self.summary) and is_zipfile(self.arrays)
 
+    def write(self, arrays: dict[str, Any], summary: SampleSummary) -> None:
+        """Keep a result."""
+        with replacing(self.arrays) as temporary:
+            np.savez(temporary, **arrays)
+        storage.save(summary, self.summary, compress=False)
+
     def layer_names(self) -> list[str]:
         """List the supercells' layers."""
         with storage.open_arrays(self.arrays) as arrays:
@@ -149,7 +155,7 @@ def process_sample(folder: Path, sample: str, job: tuple[StudyPlan, Recipe]) -> 
         return Outcome(digests, key, cleaning, reused=True)
     try:
         with layers.sharing_x(), collecting() as warnings:
-            cells, reasons = _cleaned_once(plan, recipe, folder / f"{cleaning}.cleaning.npz")
+            cells, reasons = _cleaned_once(plan, recipe, cleaning_path(folder, cleaning))
             _write(files, cells, reasons, _condense(cells, reasons.isna(), recipe), warnings)
     except WriteError:  # no fault of the sample
         raise
@@ -173,9 +179,9 @@ def quality_options(choice: bool | Mapping[str, Any], probe: AnnData) -> dict[st
     return options | {"cuts": learn_cuts(probe, **options)}
 
 
-def for_sample(options: dict[str, Any], sample: str) -> dict[str, Any]:
-    """Keep only one sample's drift among the cuts."""
-    return options | {"cuts": options["cuts"].of_sample(sample)}
+def for_sample(options: dict[str, Any], *samples: str) -> dict[str, Any]:
+    """Keep only some samples' drift among the cuts."""
+    return options | {"cuts": options["cuts"].of_sample(*samples)}
 
 
 def read_prepared(plan: StudyPlan, preparation: Preparation) -> AnnData:
@@ -203,11 +209,22 @@ def _cleaned_once(plan: StudyPlan, recipe: Recipe, path: Path) -> tuple[AnnData,
     with collecting() as warnings:
         cells = clean_cells(plan, recipe.preparation, recipe.quality_control)
     recall(warnings)
-    reasons = cells.obs["qc_reason"].array
-    storage.save(Cleaning(reasons, _for_supercells(cells), warnings), path, compress=False)
-    marks = [name for name in cells.obs if name.startswith(("qc_", "flowcut_"))]
-    cells.obs.drop(columns=marks, inplace=True)
+    reasons = take_reasons(cells)
+    storage.save(Cleaning(reasons, for_supercells(cells), warnings), path, compress=False)
     return cells, reasons
+
+
+def cleaning_path(folder: Path, key: str) -> Path:
+    """Say where a `Cleaning` is kept."""
+    return folder / f"{key}.cleaning.npz"
+
+
+def take_reasons(cells: AnnData) -> pd.Categorical:
+    """Give why each event is removed, and rid the cells of the columns of quality control."""
+    reasons = cells.obs["qc_reason"].array
+    for name in [name for name in cells.obs if name.startswith(("qc_", "flowcut_"))]:
+        del cells.obs[name]
+    return reasons
 
 
 def _condense(cells: AnnData, passed: np.ndarray, recipe: Recipe) -> AnnData:
@@ -221,7 +238,8 @@ def _condense(cells: AnnData, passed: np.ndarray, recipe: Recipe) -> AnnData:
     return tl.supercells(cells, gamma=recipe.gamma, within=within, mask_obs=passed, rng=recipe.seed)
 
 
-def _for_supercells(adata: AnnData) -> dict[str, Any]:
+def for_supercells(adata: AnnData) -> dict[str, Any]:
+    """Give the stored tables and steps, but for those of use only with the single cells."""
     return {name: value for name, value in adata.uns[schema.UNS].items() if name not in _CELLS_ONLY}
 
 
@@ -233,12 +251,10 @@ def _write(
     summary = SampleSummary(
         obs,
         supercells.var,
-        _for_supercells(supercells),
+        for_supercells(supercells),
         list(reasons.categories),
         warnings,
         exact_slots(supercells),
     )
     arrays |= {schema.SUPERCELL: cells.obs[schema.SUPERCELL].array.codes, "qc_reason": reasons.codes}
-    with replacing(files.arrays) as temporary:
-        np.savez(temporary, **arrays)
-    storage.save(summary, files.summary, compress=False)
+    files.write(arrays, summary)

@@ -1,6 +1,7 @@
 """All the samples of a run: doing those that are not yet done, and joining their supercells."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,7 +26,8 @@ from cytokit._study.plan import StudyPlan
 from cytokit._study.probe import stretches
 from cytokit._study.records import FILES
 from cytokit.tl._supercells import supercell_names
-from cytokit.workflow._sample import GATE_COUNTS, Outcome, Recipe, SampleFiles, process_sample
+from cytokit.workflow._sample import GATE_COUNTS, Outcome, Recipe, SampleFiles
+from cytokit.workflow._small_files import in_lots, process_lot
 
 _MEMORY = 2.5e9  # bytes, for all the samples in progress
 _COPIES = 7  # what a sample takes for each byte of its events
@@ -37,27 +39,32 @@ def process_samples(plan: StudyPlan, recipe: Recipe, folder: Path, client: Any) 
     """Give every sample a result, or do all the others and then name those that cannot have one."""
     # What the sheet says of a whole sample joins later, so that editing it redoes nothing here.
     bare = replace(plan, table=plan.table.drop(columns=plan.samples.columns))
-    plans = {sample: bare.select(sample) for sample in plan.n_events}
-    stamps = {sample: _stamp(own) for sample, own in plans.items()}
-    known = _known_digests(folder)
-    outcomes = {}
-    for sample, own in plans.items():
-        if digests := known.get(stamps[sample]):
-            cleaning, key = recipe.of_sample(sample).keys(own, digests)
+    files = defaultdict(list)
+    for file in plan.files:
+        files[file.sample].append(file.path)
+    stamps, known, outcomes = (
+        {sample: _stamp(own) for sample, own in files.items()},
+        _known_digests(folder),
+        {},
+    )
+    for sample, stamp in stamps.items():
+        if digests := known.get(stamp):
+            cleaning, key = recipe.of_sample(sample).keys(bare.select(sample), digests)
             if SampleFiles(folder, key).exist():
                 outcomes[sample] = Outcome(digests, key, cleaning, reused=True)
 
-    work = {
-        sample: (own, recipe.of_sample(sample)) for sample, own in plans.items() if sample not in outcomes
-    }
-    outcomes |= map_samples(
-        partial(process_sample, folder),
+    lots = lots_of(plan, [sample for sample in files if sample not in outcomes])
+    work = {lot[0]: (bare.select(lot), recipe.of_sample(*lot)) for lot in lots}
+    for done in map_samples(
+        partial(process_lot, folder),
         work,
         size=lambda job: sum(job[0].n_events.values()),
         title="Samples",
+        unit="sample" if len(lots) == len(files) - len(outcomes) else "group",
         client=client,
-        **choose_workers(plan, len(work)),
-    )
+        **choose_workers(plan, len(files) - len(outcomes)),
+    ).values():
+        outcomes |= done
     with replacing(folder / "digests.json") as temporary:
         temporary.write_text(json.dumps({stamps[sample]: one.digests for sample, one in outcomes.items()}))
 
@@ -68,7 +75,12 @@ def process_samples(plan: StudyPlan, recipe: Recipe, folder: Path, client: Any) 
         raise InputError(f"The workers' results are not in {folder}. Use a folder that all machines share.")
     n_reused = sum(one.reused for one in outcomes.values())
     logger.info("samples: %s done, %s kept from an earlier run", len(outcomes) - n_reused, n_reused)
-    return {sample: outcomes[sample] for sample in plans}
+    return {sample: outcomes[sample] for sample in files}
+
+
+def lots_of(plan: StudyPlan, samples: list[str]) -> list[list[str]]:
+    """Give the samples that a worker does at a time: one, unless they are many."""
+    return in_lots(plan, samples) if len(samples) >= _MANY_FILES else [[sample] for sample in samples]
 
 
 def choose_workers(plan: StudyPlan, n_samples: int) -> dict[str, Any]:
@@ -140,9 +152,9 @@ def join_column(tables: list[pd.DataFrame], name: str) -> Any:
     return union_categoricals(parts)
 
 
-def _stamp(plan: StudyPlan) -> str:
+def _stamp(paths: list[Path]) -> str:
     """Describe files by what changes whenever they do, so that unchanged ones need not be read again."""
-    states = [(file.path, file.path.stat()) for file in plan.files]
+    states = [(path, path.stat()) for path in paths]
     return "; ".join(
         f"{path} {state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}" for path, state in states
     )

@@ -21,6 +21,7 @@ import pyarrow.compute as pc
 
 from cytokit._core import schema
 from cytokit._core.files import as_text, replacing
+from cytokit._core.parallel import map_threads
 from cytokit._study.plan import StudyPlan
 from cytokit.get._stats.summary import HEADINGS
 from cytokit.workflow._analysis import Analysis
@@ -137,7 +138,7 @@ class Wide:
         for samples in np.split(np.arange(len(rows)), range(step, len(rows), step)):
             own = rows[samples].ravel()
             parts = (pa.array(it[own], mask=(own < 0) | ~np.isfinite(it[own])) for it in columns)
-            texts = pa.concat_arrays([part.cast(pa.string()) for part in parts])
+            texts = pa.concat_arrays(map_threads(lambda part: part.cast(pa.string()), parts))
             yield samples, texts.take(np.arange(len(texts)).reshape(len(columns), -1).T.ravel())
 
 

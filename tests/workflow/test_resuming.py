@@ -165,6 +165,24 @@ def test_processes_give_the_result_of_threads(run, monkeypatch, tmp_path):
     pd.testing.assert_frame_equal(run(n_jobs=2).states, expected.states)
 
 
+def test_small_files_done_together_give_what_each_gives_alone(run, study, monkeypatch, tmp_path):
+    alone = run(out=tmp_path / "alone", n_jobs=1)
+    monkeypatch.setattr("cytokit.workflow._samples._MANY_FILES", 2)
+    monkeypatch.setattr("cytokit.workflow._small_files._MOST_SAMPLES", 4)
+    with monkeypatch.context() as patch:
+        patch.setattr("cytokit.workflow._small_files.process_sample", None)
+        together = run(n_jobs=1)
+    for table in "quality", "states", "summary":
+        pd.testing.assert_frame_equal(getattr(together, table), getattr(alone, table))
+    for table in ck.get.event_filters, ck.get.flowcut, lambda supercells: supercells.obs:
+        pd.testing.assert_frame_equal(table(together.supercells), table(alone.supercells))
+    pd.testing.assert_frame_equal(*(it.cells("D03", keep_removed=True).obs for it in (together, alone)))
+
+    ck.io.write_fcs(ck.io.read_fcs(study / "fcs/D02.fcs")[:0], study / "fcs/D02.fcs", overwrite=True)
+    with pytest.raises(ck.InputError, match=r"used:\n- sample 'D02'[^\n]*no events.\nThe work"):
+        run(n_jobs=1)
+
+
 def test_a_copied_run_folder_goes_on(run, work, tmp_path):
     run()
     work()

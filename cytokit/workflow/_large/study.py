@@ -157,6 +157,7 @@ class LargeStudy:
             work,
             size=lambda group: sum(files.n_supercells for files in group.results.values()),
             title=title,
+            unit="group",
             client=self.client,
             prefer=choose_workers(self.plan, len(self.results))["prefer"] if joins else "threads",
             max_workers=4,
