@@ -87,6 +87,11 @@ def read_study(size):
     return Race(partial(ck.io.read_study, paths), partial(joined, some), their_share=len(some) / len(paths))
 
 
+@case("io.read_study, 1,000 cells a sample")
+def read_capped(size):
+    return Race(partial(ck.io.read_study, files(size), max_cells=1000))
+
+
 @case("io.read_populations", "pytometry and anndata.concat")
 def read_populations(size):
     return Race(partial(ck.io.read_populations, files(size)[0].parent), partial(joined, files(size)))

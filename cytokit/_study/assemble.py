@@ -12,7 +12,6 @@ from anndata import AnnData
 from cytokit._core import provenance, schema
 
 _CHUNK = 65_536
-_NO_CELLS = pd.DataFrame(index=pd.Index([], str), columns=pd.Index([], str))
 
 
 def cell_names(
@@ -53,7 +52,7 @@ def new_cells(
 def without_values(obs: Mapping[str, Any], names: pd.Index, var: pd.DataFrame) -> AnnData:
     """Make an object of cells that have no values yet."""
     # The cells join an empty object, because AnnData's constructor would check each of their names.
-    cells = AnnData(obs=_NO_CELLS.copy(), var=var.copy())
+    cells = AnnData(obs=pd.DataFrame(index=pd.Index([], str), columns=pd.Index([], str)), var=var.copy())
     cells.obs.index = pd.RangeIndex(0)  # which the first column extends at no cost
     for name, column in obs.items():
         cells.obs[name] = column

@@ -92,10 +92,14 @@ def test_bad_choices_are_named(folder, options, message):
 
 
 def test_a_part_costs_only_its_own_memory(tmp_path):
-    values = events(400_000, width=32).astype(np.float32)
-    (path := tmp_path / "s.fcs").write_bytes(fcs_bytes(values))
+    (path := tmp_path / "s.fcs").write_bytes(fcs_bytes(events(400_000, width=32).astype(np.float32)))
     channels = ck.io.read_fcs(path, max_cells=1).var_names[:2]
-    for options, share in ({"max_cells": 4000}, 0.08), ({"channels": channels}, 0.5):
+
+    def peak(**options):
         with tracing():
-            cost = measure(lambda: ck.io.read_fcs(path, n_jobs=1, **options))  # noqa: B023
-        assert cost.stored + cost.above < share * values.nbytes
+            cost = measure(lambda: ck.io.read_fcs(path, n_jobs=1, **options))
+        return cost.stored + cost.above
+
+    whole = peak()
+    assert peak(max_cells=4000) < 0.04 * whole
+    assert peak(channels=channels) < 0.45 * whole  # most of which is the cells' names

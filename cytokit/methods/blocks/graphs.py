@@ -14,8 +14,9 @@ def neighbour_graph(neighbours: np.ndarray, strengths: np.ndarray) -> Any:
     from scipy.sparse import csr_array
 
     n_rows, k = neighbours.shape
-    parts = strengths.ravel(), neighbours.ravel(), np.arange(n_rows + 1) * k
-    graph = csr_array(parts, (n_rows, n_rows), copy=True)
+    # SciPy would widen every index to the type of these.
+    starts = np.arange(n_rows + 1, dtype=np.int32 if neighbours.size < 2**31 else np.int64) * k
+    graph = csr_array((strengths.ravel(), neighbours.ravel(), starts), (n_rows, n_rows), copy=True)
     graph.eliminate_zeros()
     return graph
 
@@ -51,7 +52,8 @@ def memberships(distances: np.ndarray) -> np.ndarray:
 def fuzzy_graph(neighbours: np.ndarray, distances: np.ndarray) -> Any:
     """Make UMAP's symmetric graph, which is also scanpy's (McInnes, Healy & Melville 2018)."""
     graph = neighbour_graph(neighbours, memberships(distances))
-    return (graph + graph.T - graph * graph.T).tocsr()
+    mirrored = graph.T.tocsr()
+    return graph + mirrored - graph * mirrored
 
 
 def weigh_nodes(graph: Any, weights: np.ndarray) -> Any:

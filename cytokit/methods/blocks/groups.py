@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from cytokit._core.parallel import available_cores, map_chunks, map_threads, use_cores
+from cytokit._core.parallel import available_cores, map_chunks, map_threads
 from cytokit.methods.blocks.brackets import narrow_down
 from cytokit.methods.blocks.jit import bare_kernel, frozen
 from cytokit.methods.blocks.simd import prefetch
@@ -13,7 +13,7 @@ from cytokit.methods.blocks.simd import prefetch
 
 def group_sizes(groups: np.ndarray, n_groups: int, weights: np.ndarray | None = None) -> np.ndarray:
     """Total the weight of each group."""
-    return np.bincount(groups.astype(np.intp) + 1, weights, n_groups + 1)[1:]
+    return np.bincount(np.add(groups, 1, dtype=np.intp, casting="unsafe"), weights, n_groups + 1)[1:]
 
 
 def group_means(
@@ -115,15 +115,14 @@ def _quantiles_by_sorting(
             stack, counts[members], real if weights is None else real * weights[rows], q
         )
 
-    with use_cores(1 if values.size < 1_000_000 else None):  # threads would only wait for each other
-        map_threads(lambda batch: fill(*batch), _batches(counts, values.shape[1]))
+    map_threads(lambda batch: fill(*batch), _batches(counts, values.shape[1]))
     return result
 
 
 def _batches(sizes: np.ndarray, n_columns: int) -> Iterator[tuple[np.ndarray, slice]]:
     """Gather groups of similar size, so that padding them to one length wastes little."""
     filled = np.flatnonzero(sizes)
-    # On a small table, padding costs less than further batches.
+    # On a small table, padding costs less than further batches, and a study may have thousands of them.
     small = len(filled) * sizes.max(initial=0) * n_columns < 2**16
     classes = np.zeros(len(filled)) if small else np.floor(4 * np.log2(sizes[filled]))
     for size_class in np.unique(classes):

@@ -51,11 +51,12 @@ def umap(
 
     Negative samples are drawn by weight, so that a supercell claims room for its cells.
     """
-    graph = fuzzy_graph(*nearest_neighbours(values, n_neighbors - 1, effort=2048)).tocoo()
+    graph = fuzzy_graph(*nearest_neighbours(values, n_neighbors - 1, effort=2048))
     n_epochs = 500 if len(values) <= 10_000 else 200
-    used = graph.data * n_epochs >= 1
-    heads, tails = frozen(graph.row[used], np.int32), frozen(graph.col[used], np.int32)
-    strengths, forces = frozen(graph.data[used]), _force_table(min_dist)
+    graph.data[graph.data * n_epochs < 1] = 0
+    graph.eliminate_zeros()
+    heads, tails = frozen(graph.tocoo(copy=False).row, np.int32), frozen(graph.indices, np.int32)
+    strengths, forces = frozen(graph.data), _force_table(min_dist)
     positions = principal_plane(values, weights)
     positions = 10 * positions / (np.ptp(positions, axis=0) + 1e-9) + rng.normal(0, 1e-4, positions.shape)
     positions = np.ascontiguousarray(positions, np.float32)

@@ -12,6 +12,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, log, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.layers import spares_x
 from cytokit._core.parallel import map_samples
 from cytokit._study.axes import AxisReader
 from cytokit._study.cuts import OWN_GATE, Cuts, filter_of, gate_table, require_chain
@@ -27,6 +28,7 @@ from cytokit.pp._qc.learn import learn
 from cytokit.pp._qc.screen import REASONS, File, Result, Tally, screen
 
 
+@spares_x
 def quality_control(
     adata: AnnData,
     *,

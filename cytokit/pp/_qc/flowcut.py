@@ -13,6 +13,7 @@ from anndata import AnnData
 from cytokit._core import adapter, provenance, schema
 from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.layers import spares_x
 from cytokit._core.parallel import map_samples
 from cytokit._study.channels import detectors
 from cytokit._study.quality import stack
@@ -26,6 +27,7 @@ _SCATTER = r"(?i:fsc|ssc|[fs]s lin)|(?<![A-Za-z])[FS]S(?:LIN|LOG|INT)?(?![A-Z])"
 _BOOKKEEPING = r"(?i:pulse|width|length|count|sort classifier|event|phenograph|barcode)"
 
 
+@spares_x
 def flowcut(
     adata: AnnData,
     *,
