@@ -230,8 +230,8 @@ def alone():
 
 
 def alone_held_out():
-    """Sets that did not shape the rules for one lineage: buus_2021_T did."""
-    others = [(name, cells) for name, cells in _adtnorm_studies() if name != "buus_2021_T"]
+    """Other sets. Of those in adtnorm_studies, buus_2021_T and hao_2020 shaped the rules too."""
+    others = [(name, cells) for name, cells in _adtnorm_studies() if name not in ("buus_2021_T", "hao_2020")]
     _alone("other sets", [*others, ("hipc_tcell", load("hipc_tcell"))])
 
 

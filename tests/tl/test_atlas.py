@@ -80,6 +80,7 @@ def test_one_population_alone_is_named_as_within_the_whole(blood, population):
         ("monocyte", "CD45 5, CD64 2, CD11c 3, CD11b 3, HLA-DR 3"),
         ("progenitor", "CD45 3, CD34 2, HLA-DR 3"),
         ("CD4 T", "CD45 5, CD3 2, CD4 4"),
+        ("T", "CD45 5, CD3 4, CD4 3.5, CD8 4"),
         ("CD4 T", "CD45 5, CD3 4, CD4 4, CD8 1.2"),
     ],
 )

@@ -55,15 +55,20 @@ def calls_within(cells: np.ndarray, study: list[Call], columns: list[int]) -> li
     return calls
 
 
-def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -> list[Call]:
-    """Where no valley shows, let rivals such as CD4 and CD8 T cells be each other's negative control."""
+def rivals(gates: list[Conditions]) -> list[tuple[int, int]]:
+    """Find the ordered pairs of columns that define two subsets by one without the other."""
     pairs = [
         {level: column for column, level in gate.items()}
         for gate in gates
         if sorted(gate.values()) == ["+", "-"]
     ]
+    return [(pair["+"], pair["-"]) for pair in pairs if {"+": pair["-"], "-": pair["+"]} in pairs]
+
+
+def with_rivals(cells: np.ndarray, calls: list[Call], gates: list[Conditions]) -> list[Call]:
+    """Where no valley shows, let rivals such as CD4 and CD8 T cells be each other's negative control."""
     calls = list(calls)
-    for own, rival in [(pair["+"], pair["-"]) for pair in pairs if {"+": pair["-"], "-": pair["+"]} in pairs]:
+    for own, rival in rivals(gates):
         call, is_rival = calls[own], cells[:, rival] > calls[rival].threshold
         is_clear = calls[rival].call == SPLIT and calls[rival].positive > calls[rival].zero + 2 * call.unit
         if call.reason == VALLEY or call.is_controlled:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cytokit.methods.annotate.atlas.panel import ABSENT, EITHER, PRESENT, CellType, Conditions, Panel
-from cytokit.methods.annotate.atlas.subsets import Limit, calls_within, choose, limits, with_rivals
+from cytokit.methods.annotate.atlas.subsets import Limit, calls_within, choose, limits, rivals, with_rivals
 from cytokit.methods.blocks.positivity import CLEAR, POSITIVE, UNKNOWN, VALLEY, Call
 
 #: These stains often fail: CCR7 needs warmth, and frozen cells shed CD62L. If a lineage has hardly any
@@ -63,6 +63,12 @@ class Tree:
         wanted = panel.columns_for(child.forms[0] for child, _ in possible)
         calls = calls_within(cells, self._calls, [at for at in wanted if not self._is_fixed[at]])
         calls = with_rivals(cells, calls, [gate for _, gate in possible])
+        # If rivals such as CD4 and CD8 are both on every cell, either may be background.
+        if any(
+            all(calls[at].call == POSITIVE for at in pair)
+            for pair in rivals([gate for child, gate in possible if child.lineage])
+        ):
+            return []
         if any(child.lineage and _may_hold_most(gate, calls, cells) for child, gate in possible):
             return []
         unclear = [at for at, call in enumerate(calls) if call.call == UNKNOWN]
@@ -73,9 +79,8 @@ class Tree:
 
 def _has_failed(values: np.ndarray, call: Call) -> bool:
     is_doubtful = call.call != POSITIVE and call.reason != VALLEY and not call.is_controlled
-    return is_doubtful and (
-        values > min(call.threshold, call.zero + CLEAR * call.unit)
-    ).sum() < _HARDLY_ANY * len(values)
+    positives = np.count_nonzero(values > min(call.threshold, call.zero + CLEAR * call.unit))
+    return bool(is_doubtful and positives < _HARDLY_ANY * len(values))
 
 
 def _may_hold_most(gate: Conditions, calls: list[Call], cells: np.ndarray) -> bool:
