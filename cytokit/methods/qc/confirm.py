@@ -147,8 +147,10 @@ def _evidence(
     low, high = np.quantile(reference, [0.005, 0.995], axis=0).astype(np.float32)
 
     rows, n_groups = np.flatnonzero(groups >= 0), groups.max() + 1
-    tested = values[rows].take(columns, axis=1)
-    np.copyto(tested, centre, where=np.isnan(tested))
+    tested = np.empty((len(rows), len(columns)), values.dtype)
+    for start in range(0, len(rows), 8192):  # at once, this would take two more copies of the file
+        block = values[rows[start : start + 8192]].take(columns, axis=1)
+        tested[start : start + 8192] = np.where(np.isnan(block), centre, block)
     errors = np.sqrt(1 / np.maximum(group_sizes(groups, n_groups), 1) + 1 / len(reference))
     needed = np.maximum(effect, _SMALLEST_Z * errors)[:, None]
     for part in tested, reference:

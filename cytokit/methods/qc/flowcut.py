@@ -113,7 +113,11 @@ def flowcut(values: np.ndarray, columns: np.ndarray, time_columns: np.ndarray, o
             result.runs.append(run)  # the same events would give the same run
             return result
         events, time = events[kept], time[kept]
-        channels = {column: row[kept] for column, row in channels.items()}
+        if options.spare_chance:
+            has_structure()  # now, for the kept events move up within the rows that it reads
+        for column, row in channels.items():
+            row[: len(events)] = row[kept]
+            channels[column] = row[: len(events)]
 
 
 def limited_statistics(drift: np.ndarray, jump: np.ndarray) -> tuple[float, float, float]:
