@@ -128,10 +128,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=STUDIES, help=f"such as {', '.join(STUDIES)}")
     parser.add_argument("--cells", type=int)
+    parser.add_argument("--samples", type=int, default=8)
     options = parser.parse_args()
     for name in options.studies:
         with tempfile.TemporaryDirectory() as folder:
-            sheet = enlarge(name, Path(folder), options.cells or STUDIES.get(name, 2_000_000), 8)
+            sheet = enlarge(
+                name, Path(folder), options.cells or STUDIES.get(name, 2_000_000), options.samples
+            )
             table, shape = costs(sheet)
         size = f"{shape[0]:,} cells x {shape[1]} channels, {4 * shape[0] * shape[1] / 1e6:.0f} MB"
         show(f"{name}: {size}", table.reset_index(names="step"))

@@ -65,6 +65,8 @@ def select(
     """
     columns = marker_columns(adata, markers, roles)
     rows = mask_rows(adata, mask_obs)
+    if not isinstance(rows, slice) and adata.n_obs < 2**31:
+        rows = rows.astype(np.int32)  # on a narrow panel, each further byte of a cell counts
     values = _gather(matrix(adata, layer), rows, columns).view()
     if len(values) == 0:
         raise InputError("There are no cells to work on. Check mask_obs and the filters before this step.")

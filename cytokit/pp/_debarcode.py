@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from cytokit._core import adapter, provenance, schema
 from cytokit._core.errors import InputError, listing, missing
+from cytokit._core.layers import spares_x
 from cytokit._core.log import progress
 from cytokit._core.parallel import use_cores
 from cytokit._formats.barcode_key import read_barcode_key
@@ -17,6 +18,7 @@ from cytokit._study.barcodes import Cutoffs
 from cytokit._study.metals import ion_counts, require_events
 
 
+@spares_x
 def debarcode(
     adata: AnnData,
     key: Table | Mapping[str, Table],

@@ -24,7 +24,7 @@ def group_means(
     dtype: type[np.floating] = np.float64,
 ) -> np.ndarray:
     """Average each column by group. An empty group gives NaN. float32 is exact enough for small groups."""
-    weights = np.ones(len(groups)) if weights is None else weights
+    weights = np.ones(0) if weights is None else weights  # the kernel takes none for all alike
     means, sizes = np.zeros((n_groups, values.shape[1]), dtype), np.zeros((n_groups, 1))
     inputs = frozen(values), frozen(groups, np.int32), frozen(weights, np.float64)
 
@@ -90,7 +90,7 @@ def _add_rows(
     for row in range(len(values)):
         ahead = groups[min(row + 16, len(values) - 1)] - first
         prefetch(sums, ahead if 0 <= ahead < len(sums) else 0)
-        group, weight = groups[row] - first, weights[row]
+        group, weight = groups[row] - first, weights[row] if len(weights) else 1.0
         if 0 <= group < len(sums):
             sizes[group, 0] += weight
             for column in range(values.shape[1]):
