@@ -5,7 +5,7 @@ Rows marked ``unseen`` had no say in any constant of the method.
 
 import logging
 import sys
-from itertools import combinations, permutations
+from itertools import pairwise, permutations, product
 
 import numpy as np
 import pandas as pd
@@ -260,47 +260,72 @@ def batch():
 
 
 def gated_sets():
+    """Each labelled set, whether it had no say in the default's constants, and its cells."""
     for name, sample in PANEL.items():
         yield name, False, gated(name, sample)
-    yield "flowcap1_gvhd", True, gated("flowcap1_gvhd", first_sample("flowcap1_gvhd"))
-    yield "adtnorm_studies", True, part(cite_seq(), "study", "10X_pbmc_10k")
-    for name in (
+    for sample in "s04", "s05", "s06", "s07", "s08":
+        yield "flowcap1_gvhd", False, gated("flowcap1_gvhd", sample)
+    yield "flowcap1_dlbcl", False, gated("flowcap1_dlbcl")
+    studies = cite_seq()
+    for name in studies.obs["study"].unique():
+        seen = name in ("10X_pbmc_10k", "10X_malt_10k", "hao_2020", "granja_2019_bmmc")
+        yield "adtnorm_studies", not seen, part(studies, "study", name)
+    for name in [
         "flowsom_mouse",
         "lyoplate_dc_mono_nk",
         "flowatlas_tissues",
         "spectre_wnv_brain",
         "himc_pbmc_mass",
-    ):
+    ]:
         cells = raw_set(name)
         cells.obs["label"] = cells.obs["lineage"]
-        yield name, True, cells[cells.obs["label"].notna()].copy()
-
-
-def first_sample(name):
-    return pd.read_parquet(data_folder() / "data" / name / "cells.parquet", columns=["sample"]).iat[0, 0]
+        yield name, False, cells[cells.obs["label"].notna()].copy()
+    for sample in "Stanford2A", "Yale1B", "Yale3A":
+        yield "hipc_tcell", True, gated("hipc_tcell", sample)
+    for sample in "s02", "s09", "s16":
+        yield "multicenter_pbmc", True, gated("multicenter_pbmc", sample)
+    cells = load("triana_abseq")
+    ck.pp.arcsinh(cells, cofactor=5)
+    yield "triana_abseq", True, cells
 
 
 def cluster():
+    def labels(rows, **options):
+        ck.tl.cluster(rows, **options)
+        return rows.obs["cluster"]
+
+    def recut(cells, n_clusters):
+        ck.tl.recut(cells, n_clusters)
+        return cells.obs["cluster"]
+
+    def ari(pairs):
+        return np.mean([scores(*pair)["ARI"] for pair in pairs])
+
     rows = []
     for name, unseen, cells in gated_sets():
-        truth = cells.obs["label"]
-
-        def labels(cells=cells, **options):
-            ck.tl.cluster(cells, **options)
-            return cells.obs["cluster"]
-
-        row, k, own = (
-            {"data": name, "unseen": unseen},
-            truth.nunique(),
-            [labels(rng=seed) for seed in range(3)],
+        truth, own, true_k, flowsom, at_ten = cells.obs["label"], [], [], [], []
+        for seed in range(10):
+            own.append(labels(cells, rng=seed))
+            true_k.append(recut(cells, truth.nunique()))
+        for seed in range(3):
+            at_ten.append(labels(cells, method="flowsom", rng=seed))
+            flowsom.append(recut(cells, truth.nunique()))
+        supercells = labels(ck.tl.supercells(cells))[cells.obs["supercell"].astype(str)]
+        runs = {"true k": true_k, "FlowSOM, true k": flowsom, "own k": own, "FlowSOM at 10": at_ten}
+        counts = [found.nunique() for found in own]
+        rows.append(
+            {"data": name, "unseen": unseen}
+            | {title: ari(product([truth], found)) for title, found in runs.items()}
+            | {"between seeds": ari(pairwise(own)), "supercells": ari(product([supercells], own))}
+            | {
+                "fewest": min(counts),
+                "most": max(counts),
+                "smallest": min(min(x.value_counts()) for x in own),
+            }
         )
-        for title, method in ("true k", None), ("FlowSOM, true k", "flowsom"):
-            row[title] = scores(truth, labels(method=method, n_clusters=k))["ARI"]
-        row["own k"] = np.mean([scores(truth, found)["ARI"] for found in own])
-        row["FlowSOM at 10"] = scores(truth, labels(method="flowsom"))["ARI"]
-        row["between seeds"] = np.mean([scores(*pair)["ARI"] for pair in combinations(own, 2)])
-        rows.append(row | {"k": k, "found": [found.nunique() for found in own]})
-    show("cluster: ARI with the authors' populations", rows)
+    table = pd.DataFrame(rows).groupby(["data", "unseen"], sort=False).mean()
+    show("cluster: ARI with the authors' populations, over ten seeds", table.reset_index())
+    show("cluster: the mean of the sets", table.groupby("unseen").mean().reset_index())
 
 
 PARTS = {
