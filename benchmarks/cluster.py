@@ -1,7 +1,6 @@
-"""Clustering and UMAP: ``python -m benchmarks.cluster [accuracy] [speed]``.
+"""The speed of clustering beside peers: ``python -m benchmarks.cluster [PART ...]``.
 
-``speed`` makes four comparisons, which can also be named one by one: ``flowsom``, ``kmeans``, ``phenograph``
-and ``umap``. ``--tenth`` runs them on a tenth of the cells, and ``--alone`` without the peers.
+``--tenth`` runs on a tenth of the cells, and ``--alone`` without the peers.
 """
 
 import argparse
@@ -9,45 +8,8 @@ import contextlib
 import io
 from functools import partial
 
-import pandas as pd
-
 import cytokit as ck
-from benchmarks._panel import PANEL, gated, scores
-from benchmarks._tools import mixture, seconds, show
-
-#: Samples that played no part in the design of the default, but for the margin by which it chooses k.
-HELD_OUT = [
-    *(("hipc_tcell", sample) for sample in ("Stanford2A", "Stanford2B", "Yale1B", "Yale2C", "Yale3A")),
-    *(("multicenter_pbmc", sample) for sample in ("s02", "s05", "s09", "s12", "s16")),
-]
-
-
-def accuracy():
-    for title, sets, n_seeds in ("Gated panel", PANEL.items(), 3), ("Held-out samples", HELD_OUT, 1):
-        runs = []
-        for name, sample in sets:
-            cells = gated(name, sample)
-            k = cells.obs["label"].nunique()
-            for method, n_clusters, n_runs in (
-                ("quorum", k, n_seeds),
-                ("flowsom", k, n_seeds),
-                ("quorum", None, 1),
-            ):
-                for seed in range(n_runs):
-                    ck.tl.cluster(cells, method=method, n_clusters=n_clusters, rng=seed)
-                    found = cells.obs["cluster"]
-                    run = {
-                        "method": method if n_clusters else "quorum, own k",
-                        "set": name,
-                        "k": found.nunique(),
-                    }
-                    runs.append(run | scores(cells.obs["label"], found))
-        by_set = pd.DataFrame(runs).groupby(["method", "set"], sort=False)
-        table = by_set.mean()
-        if n_seeds > 1:
-            table["ARI range"] = by_set["ARI"].max() - by_set["ARI"].min()
-        show(title, table.sort_index(level="method", sort_remaining=False).reset_index())
-        show(f"{title}, mean", table.groupby("method").mean().reset_index())
+from benchmarks._tools import mixture, seconds
 
 
 def flowsom_package(cells):
@@ -114,14 +76,10 @@ def speed(names, scale, alone):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"among accuracy, speed, {', '.join(COMPARISONS)}")
+    parser.add_argument("parts", nargs="*", help=f"among {', '.join(COMPARISONS)}")
     parser.add_argument("--tenth", action="store_true")
     parser.add_argument("--alone", action="store_true")
     options = parser.parse_args()
-    parts = options.parts or ["accuracy", "speed"]
-    if unknown := set(parts) - {"accuracy", "speed", *COMPARISONS}:
+    if unknown := set(options.parts) - set(COMPARISONS):
         parser.error(f"there is no part {min(unknown)}")
-    if "accuracy" in parts:
-        accuracy()
-    if names := [name for name in COMPARISONS if name in parts] or list(COMPARISONS) * ("speed" in parts):
-        speed(names, 10 if options.tenth else 1, options.alone)
+    speed(options.parts or COMPARISONS, 10 if options.tenth else 1, options.alone)
