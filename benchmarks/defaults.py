@@ -231,6 +231,10 @@ def batched_sets():
     for unseen, *pair in (
         (False, "hao_2020", "granja_2019_bmmc"),
         (False, "10X_malt_10k", "10X_pbmc_5k_v3"),
+        (False, "buus_2021_T", "10X_pbmc_5k_v3"),
+        (False, "buus_2021_T", "hao_2020", "10X_pbmc_10k"),
+        (False, "10X_malt_10k", "10X_pbmc_10k", "granja_2019_bmmc"),
+        (True, "buus_2021_T", "granja_2019_bmmc"),
         (True, "10X_pbmc_10k", "hao_2020"),
         (True, "10X_pbmc_5k_nextgem", "granja_2019_bmmc"),
     ):
@@ -239,6 +243,9 @@ def batched_sets():
     hipc = load("hipc_tcell")[::3].copy()
     hipc.obs["batch"] = hipc.obs["center"]
     yield "hipc_tcell", False, hipc
+    marrow = load("levine32")[::3].copy()
+    marrow.obs["batch"] = marrow.obs["sample"]
+    yield "levine32 donors", True, marrow
 
 
 def batch():

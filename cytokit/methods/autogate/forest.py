@@ -7,9 +7,9 @@ import numpy as np
 
 from cytokit.methods.autogate.base import Classify, GateClassifier
 from cytokit.methods.autogate.lda import Discriminant
-from cytokit.methods.autogate.restain import N_CELLS, Restaining
 from cytokit.methods.blocks.forest import Forest
 from cytokit.methods.blocks.labelling import Labels, likeliest, rows_by_class, softmax, typical_rows
+from cytokit.methods.blocks.restain import N_CELLS, Restaining
 
 #: The linear discriminant's say beside the trees' 1: enough to settle a split vote, never a clear one.
 _CASTING_VOTE = 0.4

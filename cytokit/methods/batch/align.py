@@ -8,9 +8,10 @@ from cytokit._core.errors import InputError, listing, require_count
 from cytokit._core.log import logger, progress
 from cytokit._core.parallel import map_threads
 from cytokit.methods.batch.base import Correction, Layout, thin
-from cytokit.methods.batch.curves import N_KNOTS, MarkerGrid
+from cytokit.methods.batch.curves import N_KNOTS, STEEPEST_RISE, MarkerGrid
 from cytokit.methods.batch.matching import Profile, align, nearness, pair_up
 from cytokit.methods.batch.moving import Blend, move_cells
+from cytokit.methods.batch.start import starting_curves
 from cytokit.methods.blocks.groups import group_means, group_sizes
 from cytokit.methods.blocks.kmeans import kmeans, lloyd
 from cytokit.methods.blocks.nearest import nearest_centre
@@ -18,7 +19,8 @@ from cytokit.methods.blocks.nearest import nearest_centre
 _LEAST_PER_BATCH = 3000
 _CLUSTERED_CELLS = 20_000
 _CELLS_PER_CLUSTER = 100
-_MOST_STRETCH = 2
+#: Where the usual batch has hardly any zeros, a batch with less background may rise this fast from its own.
+_RISE_TO_BACKGROUND = 20
 
 
 @dataclass
@@ -97,8 +99,10 @@ class PopulationAlignment(Correction):
         rng = np.random.default_rng(self.random_state)
         sample = _Sample.draw(values, members, layout, self.max_cells, rng)
         cells, batches = sample.cells, range(len(members))
-        self._measure_markers(sample)
-        self.curves_ = _matched_ends(sample, self.varying_, self.grid_)
+        parts = [own.take(picks, axis=0) for own, picks in zip(cells, sample.picks, strict=True)]
+        ends = np.array([np.sort(part, axis=0)[[len(part) // 20, -1 - len(part) // 20]] for part in parts])
+        self._measure_markers(sample, np.median(ends[:, 0], axis=0))
+        self.curves_ = starting_curves(parts, ends, self.varying_, self.grid_, rng.spawn(1)[0])
         places = [
             self._place(own + self.grid_.shifts(curves, own))
             for own, curves in zip(cells, self.curves_, strict=True)
@@ -162,14 +166,15 @@ class PopulationAlignment(Correction):
         self.curves_, self.shifts_, self.shared_ = align(profiles, near, self.curves_, self.grid_)
         self.centres_ = map_threads(own_centres, batches)
 
-    def _measure_markers(self, sample: _Sample) -> None:
-        """Lay out the knots, and the space in which cells are clustered."""
+    def _measure_markers(self, sample: _Sample, background: np.ndarray) -> None:
+        """Lay out the knots, and the space in which cells are clustered, given the usual low ends."""
         lowest = np.array([part.min(axis=0) for part in sample.cells])
         self.varying_ = lowest < [part.max(axis=0) for part in sample.cells]
         low, high = np.quantile(sample.pool(sample.cells), [0.002, 0.998], axis=0).astype(np.float32)
         # Dim markers are not stretched to match bright ones, which would make clusters of their noise.
         span = np.maximum(high - low, np.float32(np.quantile(high - low, 0.75) or 1))
-        self.grid_ = MarkerGrid(low, span / (N_KNOTS - 1), lowest.min(axis=0) >= 0)
+        rise = np.where(background > span / 30, _RISE_TO_BACKGROUND, STEEPEST_RISE).astype(np.float32)
+        self.grid_ = MarkerGrid(low, span / (N_KNOTS - 1), lowest.min(axis=0) >= 0, rise)
         self.limits_ = low - span / 10, high + span / 10
         # A marker that many batches lack would split every population by batch.
         usable = np.average(self.varying_, axis=0, weights=list(map(len, sample.picks))) > 0.75
@@ -194,20 +199,3 @@ class PopulationAlignment(Correction):
         require_count("max_cells", self.max_cells)
         if not 0 <= self.max_shift <= 1:
             raise InputError(f"max_shift is a share of a marker's range, from 0 to 1, not {self.max_shift}.")
-
-
-def _matched_ends(sample: _Sample, varying: np.ndarray, grid: MarkerGrid) -> list[np.ndarray]:
-    """Start each curve as the line that puts a marker's two ends where most batches have them."""
-    parts = (cells.take(picks, axis=0) for cells, picks in zip(sample.cells, sample.picks, strict=True))
-    ends = np.array([np.sort(part, axis=0)[[len(part) // 20, -1 - len(part) // 20]] for part in parts])
-    goal = np.median(ends, axis=0)
-    slopes = np.ptp(goal, axis=0) / np.maximum(np.ptp(ends, axis=1), 1e-6)
-    knots = grid.start[:, None] + grid.step[:, None] * np.arange(N_KNOTS)
-    lines = goal[0, :, None] + slopes[..., None] * (knots - ends[:, 0, :, None]) - knots
-    # A range that no staining explains means a missing population, and ends that cannot be compared.
-    # Such a batch starts from the shift that both ends agree on.
-    shifts = np.clip(0, (goal - ends).min(axis=1), (goal - ends).max(axis=1))
-    is_staining = ((slopes < _MOST_STRETCH) & (slopes > 1 / _MOST_STRETCH)).all(axis=1, keepdims=True)
-    return list(
-        (np.where(is_staining[..., None], lines, shifts[..., None]) * varying[..., None]).astype(np.float32)
-    )

@@ -8,7 +8,7 @@ from cytokit._core.storage import Storable
 
 N_KNOTS = 16
 _LEAST_SLOPE = 0.25
-#: How fast values may rise from a floor.
+#: How fast values may rise from a floor where many cells lie.
 STEEPEST_RISE = 3
 
 _steps = np.diff(np.eye(N_KNOTS), axis=0)
@@ -25,6 +25,8 @@ class MarkerGrid(Storable):
     step: np.ndarray
     #: The markers that are never negative, as in mass cytometry. Their zeros stay zero.
     floored: np.ndarray
+    #: How fast each marker's values may rise from that floor.
+    rise: np.ndarray | float = STEEPEST_RISE
 
     def shifts(self, curves: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Read the shift of each value from its marker's curve."""
@@ -36,7 +38,7 @@ class MarkerGrid(Storable):
         """Add shifts, but neither below a floor nor off it."""
         moved = values + shifts
         if self.floored.any():
-            held = np.minimum(np.maximum(moved, 0), STEEPEST_RISE * values)
+            held = np.minimum(np.maximum(moved, 0), self.rise * values)
             np.copyto(moved, held, where=self.floored & (values >= 0))
         return moved
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cytokit.methods.batch.curves import N_KNOTS, STEEPEST_RISE, MarkerGrid
+from cytokit.methods.batch.curves import N_KNOTS, MarkerGrid
 from cytokit.methods.blocks.jit import bare_kernel, frozen, inline
 from cytokit.methods.blocks.simd import LANES, aligned, load, splat, store, where_less
 
 _TILE = 4 * LANES
-_START, _PER_STEP, _LOW, _HIGH, _FLOOR = range(5)
+_START, _PER_STEP, _LOW, _HIGH, _FLOOR, _RISE = range(6)
 
 
 class Blend(NamedTuple):
@@ -33,7 +33,8 @@ def move_cells(
 ) -> None:
     """Write ``grid.move(values, grid.shifts(curves, values) + blended shifts)`` for some rows to ``out``."""
     n_clusters, n_markers = blend.slopes.shape
-    markers = np.column_stack([grid.start, 1 / grid.step, *blend.limits, np.where(grid.floored, 0, np.inf)])
+    floors = np.where(grid.floored, 0, np.inf), np.broadcast_to(grid.rise, n_markers)
+    markers = np.column_stack([grid.start, 1 / grid.step, *blend.limits, *floors])
     # A curve as its first value and its change of slope at each knot, which needs no look-up by cell.
     bends = np.column_stack([curves[:, 0], np.diff(np.diff(curves), prepend=0)])
     # A row of ones in a tile adds the offsets, and one in a table totals the weights.
@@ -95,7 +96,7 @@ def _move(
         for at in range(0, len(cells), LANES):
             value = load(cells, at)
             moved = load(warped, at) + load(shifts, at) / load(shifts, len(cells) + at % _TILE)
-            most = value * splat(STEEPEST_RISE)
+            most = value * splat(markers[at // _TILE, _RISE])
             held = where_less(moved, zero, zero, where_less(moved, most, moved, most))
             store(warped, at, where_less(value, splat(markers[at // _TILE, _FLOOR]), moved, held))
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import cytokit as ck
+from benchmarks.defaults import cite_seq, part
 from cytokit.methods.batch import PopulationAlignment
 from cytokit.methods.batch.base import thin
 from cytokit.methods.batch.curves import N_KNOTS, MarkerGrid
@@ -76,13 +77,13 @@ def test_zeros_stay_zero_and_nothing_turns_negative():
     assert gap(medians(cells)) < 0.2 * gap(medians(cells, "transformed"))
 
 
-@pytest.mark.parametrize("noise", [0, 0.1])
-def test_stain_that_failed_in_one_batch_is_not_erased_from_the_other(noise):
+@pytest.mark.parametrize(("noise", "seed"), [(0, 0), (0.1, 0), (0.1, 1), (0.1, 3)])
+def test_stain_that_failed_in_one_batch_is_not_erased_from_the_other(noise, seed):
     cells = study(balanced(), effect=0.5)
     failed = (cells.obs["batch"] == "B").to_numpy()
     cells.X = np.maximum(cells.X, 0)
     cells.X[failed, 3] = np.abs(np.random.default_rng(0).normal(0, noise, failed.sum()))
-    tables = medians(corrected(cells))
+    tables = medians(corrected(cells, rng=seed))
     assert tables["A"].loc["B", "CD19"] > 3.5
     assert tables["B"]["CD19"].max() <= 3 * noise
     assert gap({name: table.drop(columns="CD19", index="B") for name, table in tables.items()}) < 0.06
@@ -132,7 +133,10 @@ def test_kernel_moves_cells_as_the_formula_does(n_cells, n_markers, n_clusters):
     values = rng.normal(2, 3, (n_cells, n_markers)).astype(np.float32)
     values[rng.random(values.shape) < 0.2] = 0
     grid = MarkerGrid(
-        rng.normal(size=n_markers), rng.uniform(0.2, 0.5, n_markers), rng.random(n_markers) < 0.5
+        rng.normal(size=n_markers),
+        rng.uniform(0.2, 0.5, n_markers),
+        rng.random(n_markers) < 0.5,
+        rng.choice([3, 20], n_markers),
     )
     curves, low = rng.normal(0, 0.3, (n_markers, N_KNOTS)), rng.normal(size=n_markers)
     slopes, shifts = rng.normal(size=(2, n_clusters, n_markers))
@@ -152,6 +156,24 @@ def test_cells_are_picked_by_weight_even_if_their_order_has_a_period(n_rows):
     picked = thin(rows, np.where(rows % 2, 3.0, 1), 2000, np.random.default_rng(0))
     assert len(picked) == 2000
     assert (picked % 2).mean() == pytest.approx(0.75, abs=0.03)
+
+
+def test_a_dim_batch_of_t_cells_alone_finds_the_t_cells_of_another(shared):
+    cells = cite_seq()
+    cells = cells[cells.obs["study"].isin(["buus_2021_T", "10X_pbmc_5k_v3"])].copy()
+    cells.obs["batch"] = cells.obs["study"]
+    before, after = medians(cells), medians(corrected(cells))
+    assert gap(after) < 0.2 * gap(before)
+    assert separation(after) > 0.9 * separation(before)
+
+
+@pytest.mark.parametrize(("types", "others"), [(["B"], 0), (["CD4 T", "CD8 T"], 0.1), (["monocytes"], 0.1)])
+def test_a_batch_of_other_types_is_not_forced_onto_the_known_ones(shared, types, others):
+    cells = part(cite_seq(), "study", "10X_pbmc_10k")
+    cells = cells[cells.obs["label"].notna()].copy()
+    apart = cells.obs["label"].isin(types) | (np.random.default_rng(0).random(cells.n_obs) < others)
+    cells.obs["batch"], before = apart.astype(str), cells.X.copy()
+    assert np.abs(corrected(cells).X - before)[apart].mean() < 0.15
 
 
 def test_multicenter_pbmc(shared):

@@ -1,4 +1,4 @@
-"""Moving a sample that was stained quite otherwise onto the gated populations, one line for each marker."""
+"""Moving a sample that was stained quite otherwise onto known populations, one line for each marker."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ Line = tuple[np.ndarray, np.ndarray]
 
 
 class Restaining(Storable):
-    """The populations as a mixture of Student's t distributions, from typical gated ``cells``."""
+    """The populations as a mixture of Student's t distributions, from typical known ``cells``."""
 
     def __init__(self, ranges: Ranges, cells: np.ndarray) -> None:
         present = ranges.shares > 0
@@ -35,11 +35,21 @@ class Restaining(Storable):
         self.own_fit, self.usual_fit = own.mean(), np.quantile(own, 0.25)
 
     def line(self, cells: np.ndarray) -> Line | None:
-        """Give the ``slope * value + offset`` that typical cells of a sample need, if they need one."""
-        fits = self._weigh(cells, self.shares)[0]
-        as_it_is = fits.mean()
-        if as_it_is > self.own_fit - _LEAST_GAIN or (fits > self.usual_fit).mean() > _AT_HOME:
+        """Give the ``slope * value + offset`` that typical cells of a sample need, if they plainly do."""
+        as_it_is = self._weigh(cells, self.shares)[0].mean()
+        if as_it_is > self.own_fit - _LEAST_GAIN or self.share_at_home(cells) > _AT_HOME:
             return None
+        return self.search(cells, _LEAST_SPREAD, as_it_is + _LEAST_GAIN)
+
+    def share_at_home(self, cells: np.ndarray) -> float:
+        """Give the share of cells that fit as well as three quarters of the known ones do."""
+        return float((self._weigh(cells, self.shares)[0] > self.usual_fit).mean())
+
+    def search(self, cells: np.ndarray, least_spread: float, least_fit: float = -np.inf) -> Line | None:
+        """Search for the line under which cells are likeliest, unless they are one population.
+
+        They are if no marker's populations spread over ``least_spread`` noise SDs.
+        """
         low, high = np.quantile(cells, _ENDS, axis=0)
         same = np.ones(len(low))
         stretch = np.ptp(self.ends, axis=0) / np.maximum(high - low, 1e-6)
@@ -47,7 +57,7 @@ class Restaining(Storable):
         starts = (same, 0 * same), (same, self.ends[0] - low), (stretch, self.ends[0] - stretch * low)
         fit, shares, line = max((self._climb(cells, *start) for start in starts), key=lambda found: found[0])
         spread = np.sqrt(shares @ (self.centres - shares @ self.centres) ** 2) / self.noise
-        return line if fit - as_it_is > _LEAST_GAIN and spread.max() > _LEAST_SPREAD else None
+        return line if fit > least_fit and spread.max() > least_spread else None
 
     def _weigh(self, cells: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give each cell's log density for a marker, its chances, and its squared distances."""
