@@ -2,7 +2,7 @@
 
 The parts are kmeans, neighbours, leiden, umap and tsne. Peers that are not installed are left out:
 ``pip install faiss-cpu ann-search networkit manifolds-rs scranpy opentsne``. Each call runs once, after a
-call on a few cells. Every side uses all the cores that ``taskset`` allows.
+call on a few cells. Every side uses all cores. The slowest t-SNEs take minutes: choose with ``--only``.
 """
 
 import argparse

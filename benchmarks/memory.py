@@ -3,7 +3,7 @@
 The unit is one matrix: the study's cells x channels in float32. The studies are real ones, whose files are
 filled up with jittered copies of their events. The allocations of Python, numpy, numba and Arrow are counted.
 On Linux, the last column is the peak of the process's resident memory, which also has what was freed but
-not yet handed back. A study takes about a minute.
+not yet handed back. A study takes about 40 seconds.
 """
 
 import argparse

@@ -1,7 +1,8 @@
 """Building an AnnData of millions of cells without needless copies."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,10 @@ import pyarrow.compute as pc
 from anndata import AnnData
 
 from cytokit._core import provenance, schema
+from cytokit._core.adapter import count_rows
+
+#: A stretch of a file's events, or some of them in rising order.
+Events: TypeAlias = slice | np.ndarray
 
 _CHUNK = 65_536
 
@@ -38,6 +43,20 @@ def cell_names(
     return pd.Index(
         pd.arrays.ArrowStringArray(names) if packed else names.to_pandas(deduplicate_objects=False)
     )
+
+
+def names_by_file(
+    samples: pd.Categorical, sizes: Sequence[int], chosen: Sequence[Sequence[Events]]
+) -> pd.Index:
+    """Name some cells of files, given each file's sample and size. A sample's numbers run on across files."""
+    counts = [sum(map(count_rows, parts)) for parts in chosen]
+    numbers, seen, start = np.empty(sum(counts), np.uint32), Counter[int](), 0
+    for sample, size, parts in zip(samples.codes.tolist(), sizes, chosen, strict=True):
+        for part in parts:
+            numbers[start : start + count_rows(part)] = np.r_[part] + seen[sample]
+            start += count_rows(part)
+        seen[sample] += size
+    return cell_names(samples.repeat(counts), numbers)
 
 
 def new_cells(

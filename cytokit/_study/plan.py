@@ -22,7 +22,7 @@ from cytokit._core.parallel import map_threads
 from cytokit._formats.fcs.dataset import DataSet, open_dataset
 from cytokit._formats.fcs.text import integer
 from cytokit._formats.tables import Table, simplify
-from cytokit._study.assemble import cell_names, without_values
+from cytokit._study.assemble import Events, names_by_file, without_values
 from cytokit._study.cell_table import TABLE_SUFFIXES, CellTable, open_table
 from cytokit._study.channels import describe_channels
 from cytokit._study.columns import categories
@@ -34,8 +34,6 @@ from cytokit._study.sheet import DATASET_COLUMN, Sheet, Study, keep_rows, read_s
 from cytokit._vocabulary.channels import instrument_type
 
 Source: TypeAlias = DataSet | CellTable
-#: A stretch of a file's events, or some of them in rising order.
-Events: TypeAlias = slice | np.ndarray
 
 
 class PlannedFile(NamedTuple):
@@ -118,7 +116,8 @@ class StudyPlan:
         """Read some events of each file straight into their place in the result."""
         counts = [sum(map(count_rows, parts)) for parts in chosen]
         # The cells come first, so that the memory which making them takes is free again for their values.
-        names = self._name_cells(chosen, counts) if named else pd.RangeIndex(sum(counts))
+        samples, sizes = self.table[schema.SAMPLE].array, [file.n_events for file in self.files]
+        names = names_by_file(samples, sizes, chosen) if named else pd.RangeIndex(sum(counts))
         obs = {name: column.array.repeat(counts) for name, column in self.table.items()}
         cells = without_values(obs, names, self.var)
         raw, x = layer_and_x(cells.shape)
@@ -157,16 +156,6 @@ class StudyPlan:
         cells.X, cells.layers[schema.RAW] = x, raw
         store_records(cells, records)
         return cells
-
-    def _name_cells(self, chosen: Sequence[Sequence[Events]], counts: list[int]) -> pd.Index:
-        """Name cells by their number in their sample, which runs on from file to file."""
-        numbers, seen, start = np.empty(sum(counts), np.uint32), Counter[str](), 0
-        for file, parts in zip(self.files, chosen, strict=True):
-            for part in parts:
-                numbers[start : start + count_rows(part)] = np.r_[part] + seen[file.sample]
-                start += count_rows(part)
-            seen[file.sample] += file.n_events
-        return cell_names(self.table[schema.SAMPLE].array.repeat(counts), numbers)
 
 
 def _blocks(source: Source, events: Events) -> Sequence[Events]:

@@ -94,8 +94,13 @@ def _tiling(positions: np.ndarray) -> np.ndarray:
 
 
 def _attraction(positions: np.ndarray, links: tuple) -> np.ndarray:
-    points, pull = np.column_stack(positions), np.empty_like(positions)
-    map_chunks(lambda rows: _attract(points, *links, rows.start, rows.stop, pull), len(points), _CHUNK)
+    starts, others, strengths = links
+    points, pull = np.stack([*positions], axis=1), np.empty_like(positions)
+    map_chunks(
+        lambda rows: _attract(points, starts, others, strengths, rows.start, rows.stop, pull),
+        len(points),
+        _CHUNK,
+    )
     return pull
 
 
