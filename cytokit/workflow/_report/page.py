@@ -23,7 +23,7 @@ from cytokit._core.files import PathLike, replacing, require_replaceable, writin
 from cytokit._core.log import collecting, logger, quiet
 from cytokit._core.version import __version__
 from cytokit._study.design import condition_column
-from cytokit.workflow._analysis import GATE, Analysis, label_keys, plan_comparison
+from cytokit.workflow._analysis import CELL_TYPE, GATE, Analysis, label_keys, plan_comparison
 from cytokit.workflow._loop import table_of_names
 from cytokit.workflow._report import findings
 from cytokit.workflow._report.data import page_data
@@ -188,6 +188,14 @@ class Report:
         covered = sum(one.percent for one in named if one.parent is None and one.kind != GATE)
         kinds = list(dict.fromkeys(one.kind for one in named))
         return kinds if kinds and (covered > 50 or GATE in kinds) else self.kinds
+
+    @cached_property
+    def unknown(self) -> float:
+        """The share of the cells that have no cell type, if any have one."""
+        if CELL_TYPE not in self.analysis.keys:
+            return 0.0
+        cells = self.analysis.tally(CELL_TYPE)
+        return float(1 - cells.counts.sum() / cells.totals.sum())
 
     @cached_property
     def findings(self) -> dict[str, list[Finding]]:

@@ -84,10 +84,8 @@ def worries(report: "Report") -> list[str]:
             found[-1] += " A flag never drops a sample."
     if report.batches and report.batches.worse:
         found.append(f"Batch correction moved the batches apart in {listing(report.batches.worse)}.")
-    if "cell_type" in report.analysis.keys:
-        cells = report.analysis.tally("cell_type")
-        if (unknown := 1 - cells.counts.sum() / cells.totals.sum()) > 0.1:
-            found.append(f"{unknown:.0%} of the cells have no cell type. The clusters include them.")
+    if report.unknown > 0.1:
+        found.append(f"{report.unknown:.0%} of the cells have no cell type. The clusters include them.")
     if report.excluded:
         found.append(f"Left out on request: {', '.join(report.excluded)}.")
     if dropped := report.steps.get("names", {}).get("dropped"):
