@@ -1,6 +1,6 @@
 """`cytokit run` on large and on many files, its memory as a study grows, and a chain of peers.
 
-Name parts on the command line to run only those. On two cores "large" takes 6 minutes and 27 GB of the
+Name parts on the command line to run only those. On two cores "large" takes 6 minutes and 23 GB of the
 temporary folder, "many" 4 minutes and 8 GB, and "growth" 5 minutes and 30 GB.
 """
 

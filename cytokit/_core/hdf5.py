@@ -72,7 +72,7 @@ def editing_copy(source: Path, path: PathLike) -> Iterator[h5py.File]:
 
 @contextmanager
 def _opened(path: Path, mode: str) -> Iterator[h5py.File]:
-    with path.open(f"{mode[0]}+b", buffering=0) as disk:
+    with path.open("w+b" if mode == "w" else "r+b", buffering=0) as disk:
         with h5py.File(spilling := _Spilling(disk), mode) as file:
             yield file
         if spilling.error:

@@ -64,7 +64,7 @@ class Populations:
     def count_supercells(self) -> int:
         """Count the supercells that the rows stand for."""
         return sum(
-            np.count_nonzero(np.append(at >= 0, False)[self.results[sample].stand_ins()])
+            int(np.append(at >= 0, False)[self.results[sample].stand_ins()].sum())
             for sample, at in self.places().items()
         )
 

@@ -1,12 +1,13 @@
 """Studies with too many supercells to hold, played by small ones under low limits."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 
 import cytokit as ck
 from cytokit._core import provenance
-from cytokit.workflow import _intensities
+from cytokit.workflow import _folder, _intensities
 from cytokit.workflow._large import h5ad
 from cytokit.workflow._large import study as large
 from cytokit.workflow._report.page import Report
@@ -91,6 +92,18 @@ def test_an_edited_sheet_reaches_the_kept_supercells(run, study, monkeypatch):
     sheet.assign(years=range(8)).to_csv(study / "samples.csv", index=False)
     obs = run(design="~ condition + years").supercells.obs.groupby("sample", observed=True).first()
     assert obs["age"]["D03"] == 52 and obs["age"].isna().sum() == 1 and obs["ok"].isna().sum() == 4
+
+
+def test_a_large_result_is_hashed_again_only_once_it_was_touched(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(_folder, "_LARGE", 0)
+    run()
+    with monkeypatch.context() as patch:
+        patch.setattr(_folder, "file_digest", None)
+        _folder.RunFolder(tmp_path / "out").require_ours()
+    with h5py.File(tmp_path / "out/supercells.h5ad", "r+") as file:
+        file["X"][0, 0] = 1
+    with pytest.raises(ck.InputError, match=r"supercells\.h5ad in .* changed"):
+        run()
 
 
 def test_gates_and_a_parent(run, study):

@@ -17,7 +17,7 @@ def importance(values: np.ndarray, weights: np.ndarray, rng: np.random.Generator
     """
     nearest, distances = nearest_centre(values, values[draw_cells(weights, _CENTRES, rng)])
     parts = weights, weights, weights * distances, weights / group_sizes(nearest, _CENTRES, weights)[nearest]
-    return sum(part / (part.sum() or 1) for part in parts)
+    return np.sum([part / (part.sum() or 1) for part in parts], axis=0)
 
 
 def draw_by_importance(
