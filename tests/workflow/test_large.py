@@ -102,7 +102,7 @@ def test_a_large_result_is_hashed_again_only_once_it_was_touched(run, tmp_path, 
         _folder.RunFolder(tmp_path / "out").require_ours()
     with h5py.File(tmp_path / "out/supercells.h5ad", "r+") as file:
         file["X"][0, 0] = 1
-    with pytest.raises(ck.InputError, match=r"supercells\.h5ad in .* changed"):
+    with pytest.raises(ck.InputError, match=r"supercells\.h5ad' in .* changed"):
         run()
 
 
