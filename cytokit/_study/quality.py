@@ -12,7 +12,7 @@ from cytokit._core import adapter, provenance, schema
 from cytokit._core.errors import InputError
 from cytokit.methods.qc.cohort import LEVELS
 from cytokit.methods.qc.landmarks import thinned
-from cytokit.methods.qc.profiles import channel_quantiles
+from cytokit.methods.qc.marker_curves import channel_quantiles
 from cytokit.methods.qc.segments import by_channel
 
 #: ``qc_quantiles`` is an array, with a row for each row of ``qc_markers``. The others are tables.

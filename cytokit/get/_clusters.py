@@ -16,7 +16,7 @@ from cytokit._study.positivity import marker_levels
 from cytokit.methods.blocks.groups import group_sizes
 from cytokit.methods.blocks.positivity import Call
 from cytokit.methods.cluster.naming import type_names
-from cytokit.methods.cluster.profiles import profiles
+from cytokit.methods.cluster.typical_cells import profiles
 
 
 @spares_x

@@ -13,7 +13,7 @@ from cytokit._core.layers import spares_x
 from cytokit._core.parallel import map_threads
 from cytokit._core.row_blocks import Rows
 from cytokit.methods.blocks.groups import group_quantiles, group_sizes
-from cytokit.methods.qc.profiles import CURVE_POINTS, channel_densities, channel_quantiles
+from cytokit.methods.qc.marker_curves import CURVE_POINTS, channel_densities, channel_quantiles
 from cytokit.methods.qc.segments import by_channel
 
 

@@ -8,9 +8,18 @@ import numpy as np
 from cytokit._core.errors import InputError
 from cytokit._core.log import logger, progress
 from cytokit.methods.autogate.base import Classify, GateClassifier
+from cytokit.methods.autogate.neural_layers import (
+    BatchNorm,
+    Dense,
+    Layer,
+    Loss,
+    Network,
+    Relu,
+    Softplus,
+    train,
+)
 from cytokit.methods.blocks.labelling import UNKNOWN, likeliest, softmax, typical_rows
 from cytokit.methods.blocks.neighbours import nearest_neighbours
-from cytokit.methods.blocks.network import BatchNorm, Dense, Layer, Loss, Network, Relu, Softplus, train
 
 _BATCH = 128
 _WIDTH = 25

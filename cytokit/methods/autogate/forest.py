@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from cytokit.methods.autogate.base import Classify, GateClassifier
+from cytokit.methods.autogate.binned_trees import Forest
 from cytokit.methods.autogate.lda import Discriminant
-from cytokit.methods.blocks.forest import Forest
 from cytokit.methods.blocks.labelling import Labels, likeliest, rows_by_class, softmax, typical_rows
 from cytokit.methods.blocks.restain import N_CELLS, Restaining
 

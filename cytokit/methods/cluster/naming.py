@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cytokit.methods.cluster.profiles import NEGATIVE, POSITIVE
+from cytokit.methods.cluster.typical_cells import NEGATIVE, POSITIVE
 
 _SIGNS = ("-", "dim", "+")
 

@@ -15,7 +15,7 @@ from cytokit.methods import cluster
 from cytokit.methods.blocks.downsampling import downsample_by_density, nearest_l1
 from cytokit.methods.blocks.jit import frozen
 from cytokit.methods.cluster.naming import marker_names
-from cytokit.methods.cluster.profiles import profiles
+from cytokit.methods.cluster.typical_cells import profiles
 from cytokit.methods.outcome.cohort import Cohort, Tube
 from cytokit.methods.outcome.features.base import Features
 from cytokit.methods.outcome.features.skew_t import Mixture, fit_mixture

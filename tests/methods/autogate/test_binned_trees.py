@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cytokit.methods.blocks.forest import Forest
+from cytokit.methods.autogate.binned_trees import Forest
 
 
 def votes(values, labels, queries, n_classes, weights=None):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cytokit.methods.blocks.network import BatchNorm, Dense, Network, Relu, Softplus
+from cytokit.methods.autogate.neural_layers import BatchNorm, Dense, Network, Relu, Softplus
 
 
 def test_every_gradient_is_the_slope_of_the_loss():
