@@ -13,18 +13,42 @@ from cytokit._study.quality import uneven_removal
 from cytokit._study.replicates import require_distinct, require_one_gain
 from cytokit._study.subjects import allow_for_subjects
 from cytokit._study.tally import Tally
-from cytokit._vocabulary.columns import columns_for
+from cytokit._vocabulary.columns import columns_for, is_control
 from cytokit.methods.stats import Design
-from cytokit.methods.stats.contrast import Contrast
+from cytokit.methods.stats.contrast import ANY, PAIRS, Contrast
 from cytokit.methods.stats.formula import parse_formula
 
 #: Columns for random intercepts. ``False`` also keeps any from being added.
 Block: TypeAlias = str | Sequence[str] | Literal[False] | None
+_MOST_IN_PAIRS = 4
 
 
 def condition_column(headings: Iterable[object]) -> str | None:
     """Name the column that holds the groups under study, if its heading shows it."""
     return next(iter(columns_for("condition", headings)), None)
+
+
+def evident_question(samples: pd.DataFrame) -> tuple[str, tuple[str, ...]] | None:
+    """Give the design and contrast that compare a sheet's groups, if its headings show them."""
+    if (column := condition_column(samples)) is None:
+        return None
+    groups = sorted(
+        map(str, samples[column].dropna().unique()), key=lambda name: (not is_control(name), name)
+    )
+    if not 1 < len(groups) < len(samples):
+        return None
+    design = f"~ {_quoted(column)}"
+    for subject in columns_for("subject", samples)[:1]:
+        is_paired = samples.groupby(subject, observed=True)[column].nunique() > 1
+        if is_paired.any() and samples[subject].notna().all():
+            design += f" + C({_quoted(subject)})" if is_paired.all() else f" + (1 | {_quoted(subject)})"
+    if len(groups) == 2:
+        return design, (column, *groups[::-1])
+    return design, (column, PAIRS if len(groups) <= _MOST_IN_PAIRS else ANY)
+
+
+def _quoted(column: str) -> str:
+    return column if column.isidentifier() else f"`{column}`"
 
 
 def choose_batch(samples: pd.DataFrame, batch: str | bool) -> str | None:

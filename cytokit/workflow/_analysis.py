@@ -11,7 +11,8 @@ from anndata import AnnData
 from cytokit import get, tl
 from cytokit._core import adapter, schema
 from cytokit._core.errors import InputError
-from cytokit._study.design import plan_test
+from cytokit._core.log import logger
+from cytokit._study.design import evident_question, plan_test
 from cytokit._study.tally import Tally, tally
 from cytokit._study.totals import numbers_of_cells
 from cytokit.methods.gates import GateTree
@@ -47,8 +48,11 @@ def plan_comparison(
     total_key: str | None = None,
 ) -> Comparison | None:
     """Put the question to some cells of each sample, to refuse at once what the tests would refuse."""
-    if design is None and contrast is None and total_key is None:
-        return None
+    if design is None and contrast is None:
+        if question := evident_question(tally(cells, None).whole_sheet()):
+            return _unasked(cells, *question, batch, total_key)
+        if total_key is None:
+            return None
     if design is None or contrast is None:
         raise InputError("Tests need both design= and contrast=. Give both, or no option of the tests.")
     checked = plan_test(samples := tally(cells, None), design, contrast, batch=batch)
@@ -61,6 +65,21 @@ def plan_comparison(
     return Comparison(
         design, contrast, batch, total_key, formula, condition, checked.pairing, groups, contrasts
     )
+
+
+def _unasked(
+    cells: AnnData, design: str, contrast: Sequence[str], batch: str | bool, total_key: str | None
+) -> Comparison | None:
+    """Compare the sheet's groups. Nobody asked for that, so samples that cannot answer stop nothing."""
+    try:
+        comparison = plan_comparison(cells, design, contrast, batch, total_key)
+    except InputError as error:
+        if total_key is not None:
+            raise
+        logger.warning("The groups of %r are not compared. %s", contrast[0], error)
+        return None
+    logger.info("No design was given, so the groups of %r are compared.", contrast[0])
+    return comparison
 
 
 def trunk(tree: GateTree) -> tuple[str, ...]:

@@ -104,7 +104,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--design",
         metavar="TEXT",
-        help='a formula over the sheet\'s columns, such as "~ patient + condition"',
+        help='a formula over the sheet\'s columns, such as "~ patient + condition"; by default its groups',
     )
     add(
         "--contrast", nargs="+", metavar="WORD", help="a column and two of its levels; or pairs, any or slope"

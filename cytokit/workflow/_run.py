@@ -83,8 +83,9 @@ def run(
     out
         A new or empty folder, or that of an earlier run.
     design, contrast, total_key
-        As for `ck.tl.differential_abundance`. Without a design and a contrast there are no tests. The column
-        of totals counts a sample's good cells; with ``parent``, the run works out that population's part.
+        As for `ck.tl.differential_abundance`. Without a design and a contrast, the groups of a column
+        called ``condition``, ``group`` or ``treatment`` are compared, if there is one. The column of totals
+        counts a sample's good cells; with ``parent``, the run works out that population's part.
     normalize, baseline
         For mass cytometry, as in `preprocess_files`, which a run does first if the sheet has barcode keys or
         raw files have beads. By default files that come with ``gates`` are not normalised, unless pooled.
@@ -132,7 +133,7 @@ def run(
     Returns
     -------
     The finished run. ``out`` holds ``report.html``, ``supercells.h5ad``, ``quality.csv``, ``counts.csv``,
-    ``summary.csv``, ``summary.xlsx`` and ``names.csv``, and with a design ``abundance.csv`` and
+    ``summary.csv``, ``summary.xlsx`` and ``names.csv``, and with tests ``abundance.csv`` and
     ``states.csv``.
     """
     with collecting() as warnings:

@@ -8,6 +8,7 @@ from anndata import AnnData
 
 import cytokit as ck
 from cytokit.methods.gates import GateTree, Range
+from cytokit.workflow._analysis import plan_comparison
 from cytokit.workflow._cli import main
 
 
@@ -22,8 +23,8 @@ def words(report):
 def test_bcrxl_shows_the_published_response_of_b_cells(shared, tmp_path):
     study = shared / "data/bodenmiller_bcrxl"
     arguments = [study / "samples.csv", "--panel", study / "panel.csv", "--out", tmp_path]
-    arguments += ["--design", "~ patient + condition", "--contrast", "condition", "BCRXL", "Ref"]
     assert main(["run", *map(str, arguments)]) == 0
+    assert "~ condition + C(patient)" in words(tmp_path / "report.html")
 
     counts, states = pd.read_csv(tmp_path / "counts.csv"), pd.read_csv(tmp_path / "states.csv")
     counts, states = counts.query("labels == 'cluster'"), states.query("labels == 'lineage'")
@@ -34,6 +35,26 @@ def test_bcrxl_shows_the_published_response_of_b_cells(shared, tmp_path):
     assert (np.sign(b_cells["effect"][published.index]) == published).all()
     assert (b_cells["fdr"][published.index] < 0.05).all()
     assert "16 of the 16 files are not stored in time order" in words(tmp_path / "report.html")
+
+
+@pytest.mark.parametrize(
+    ("columns", "formula", "contrasts"),
+    [
+        ({"Group name": ["KO", "WT"] * 4}, "~ `Group name`", ["KO vs WT"]),
+        ({"group": [1, 2] * 4, "mouse": [1, 1, 2, 2, 3, 3, 4, 4]}, "~ group + C(mouse)", ["2 vs 1"]),
+        ({"group": ["a", "b"] * 4, "donor": [*"ppqqrstu"]}, "~ group + (1 | donor)", ["b vs a"]),
+        ({"treatment": [*"aaabbbcc"]}, "~ treatment", ["a vs b", "a vs c", "b vs c"]),
+        ({"condition": [*"aaaabbbb"], "cytometer": [*"xxxxyyyy"]}, None, None),
+        ({"condition": [*"abcdefgh"]}, None, None),
+        ({"tissue": ["a", "b"] * 4}, None, None),
+    ],
+)
+def test_without_a_design_the_sheet_shows_the_question(columns, formula, contrasts):
+    sheet = pd.DataFrame({"sample": [*"ABCDEFGH"], **columns})
+    obs = sheet.loc[sheet.index.repeat(30)].reset_index(drop=True).rename(index=str)
+    cells = AnnData(np.random.default_rng(0).normal(size=(240, 2)), obs.astype({"sample": "category"}))
+    found = plan_comparison(cells, None, None)
+    assert (found and (found.design, list(found.contrasts))) == (formula and (formula, contrasts))
 
 
 def test_the_planted_effects_are_found_and_names_stay_text(study, simulated, tmp_path):

@@ -58,7 +58,7 @@ def report(
     path
         The HTML file.
     design, contrast, batch, total_key
-        As for `ck.tl.differential_abundance`. Without a design and a contrast there are no tests.
+        As for `ck.tl.differential_abundance`. Without a design and a contrast, as for `run`.
     groupby
         The ``obs`` columns of populations. By default the gates, cell types and clusters that there are.
     overwrite

@@ -56,15 +56,9 @@ class Quorum(Clusterer):
         require_count("max_clusters", self.max_clusters, MAX_CLUSTERS)
         require_count("n_clusters", self.n_clusters or 1, MAX_CLUSTERS)
         with library_threads(1):  # the products are small, and our own threads share out the work
-            sample, fine = self._grow_trees(*as_cells(values, weights, self.max_cells, rng), rng)
-            fine_of_values = self._assign(values)
-            # A fine cluster that got no row could make a cluster with none.
-            used = np.bincount(fine_of_values, minlength=len(self.centres_)) > 0
-            if not used.all():
-                self.centres_ = self.centres_[used]
-                self.trees_ = [(merges, leaves[used]) for merges, leaves in self.trees_]
-                fine_of_values = (used.cumsum(dtype=np.int32) - 1)[fine_of_values]
-                fine = nearest_centre(sample.points, self.centres_)[0]
+            sample = self._grow_trees(*as_cells(values, weights, self.max_cells, rng), rng)
+            fine_of_values = self._drop_empty(self._assign(values))
+            fine = nearest_centre(sample.points, self.centres_)[0]
             late = lateness(self.trees_)
             self.populations_ = join_slices(sample, fine, cut_tree(consensus(late), self.max_clusters))
             self.tree_ = consensus(late, self.populations_)
@@ -72,10 +66,8 @@ class Quorum(Clusterer):
                 self.evidence_ = split_valleys(sample, fine, self.tree_, self.max_clusters)
         return fine_of_values
 
-    def _grow_trees(
-        self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Cloud, np.ndarray]:
-        """Learn the space, fine clusters and trees. Give the sample, and the fine cluster of its rows."""
+    def _grow_trees(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Cloud:
+        """Learn the space, the fine clusters and the trees, and give the sample that they came from."""
         most = max(self.n_clusters or 0, self.max_clusters)
         n_leaves = max(150, 3 * most)
         self.space_ = learn_space(values, weights, rng)
@@ -83,7 +75,7 @@ class Quorum(Clusterer):
         points = self.space_.place(values[rows])
         usual, neighbours = without_strays(values[rows], points, weights[rows], cells, most)
         points, cells, attention = points[usual], cells[usual], attention[usual]
-        self.centres_, fine = _partition(points, attention, 4 * n_leaves, len(points), rng)
+        self.centres_ = _partition(points, attention, 4 * n_leaves, len(points), rng)[0]
         n_seen = min(50 * n_leaves, max(most, len(points) * 3 // 4))
         shares = cells / cells.sum()
         strengths = link_strengths(shares, neighbours)
@@ -94,7 +86,14 @@ class Quorum(Clusterer):
             return grow_tree(points, shares, neighbours, strengths, leaves), leaf_of_fine
 
         self.trees_ = map_threads(grow, rng.spawn(self.n_trees))
-        return Cloud(points, cells), fine
+        return Cloud(points, cells)
+
+    def _drop_empty(self, fine: np.ndarray) -> np.ndarray:
+        """Forget the fine clusters that only stand-ins for cells fell in, and number the others anew."""
+        used = np.bincount(fine, minlength=len(self.centres_)) > 0
+        self.centres_ = self.centres_[used]
+        self.trees_ = [(merges, leaves[used]) for merges, leaves in self.trees_]
+        return (used.cumsum(dtype=np.int32) - 1)[fine]
 
     def _assign(self, values: np.ndarray) -> np.ndarray:
         with library_threads(1):
