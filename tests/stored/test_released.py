@@ -102,4 +102,4 @@ def test_a_run_folder_is_run_again_unless_the_user_changed_it(stored, tmp_path):
         ck.workflow.run(stored / "study/samples.csv", **options)
     (out / "states.csv").rename(out / "notes.csv")
     ck.workflow.run(stored / "study/samples.csv", **options)
-    assert (out / "notes.csv").exists() and not (out / "abundance.csv").exists()
+    assert (out / "notes.csv").read_text() == "my notes"

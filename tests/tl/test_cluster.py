@@ -157,10 +157,11 @@ def test_umap_does_not_depend_on_the_cores():
 
 
 @pytest.mark.slow
-def test_default_finds_the_main_populations_of_blood(shared):
+@pytest.mark.parametrize("seed", range(3))
+def test_default_finds_the_main_populations_of_blood(shared, seed):
     cells = ck.datasets.load("bodenmiller_bcrxl")
     ck.pp.arcsinh(cells)
     supercells = ck.tl.supercells(cells)
-    ck.tl.cluster(supercells)
+    ck.tl.cluster(supercells, rng=seed)
     names = {name.partition(" (")[0] for name in ck.get.cluster_names(supercells)}
     assert {"CD4 T", "T", "B", "NK", "monocyte"} <= names

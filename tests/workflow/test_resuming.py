@@ -46,7 +46,7 @@ def test_only_what_changed_is_redone(run, work, study, tmp_path):
     )
 
     run(n_clusters=5, design=None, contrast=None)
-    assert work() == {"labels"} and not (tmp_path / "out/abundance.csv").exists()
+    assert work() == {"labels"}
 
     changed = study / "fcs/D02.fcs"
     before, content = changed.stat(), changed.read_bytes()

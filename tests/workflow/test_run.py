@@ -111,6 +111,12 @@ def test_a_folder_and_gates_give_a_report_without_tests(study, tmp_path):
     assert "nothing was tested" in words(run.report) and "Left out on request: D01" in words(run.report)
 
 
+def test_tests_of_an_earlier_run_do_not_linger(run, study, tmp_path):
+    run()
+    run_again = ck.workflow.run(study / "fcs", out=tmp_path / "out")
+    assert run_again.abundance is None and not (tmp_path / "out/abundance.csv").exists()
+
+
 def test_gates_are_counted_and_tested_exactly(run, study):
     tree = GateTree()
     tree.add("CD4/T", Range("CD4", 3, None), parent=tree.add("T", Range("CD3", 3, None)))

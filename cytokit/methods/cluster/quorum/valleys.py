@@ -14,11 +14,11 @@ from cytokit.methods.cluster.quorum.space import SMALLEST
 #: How far the density must fall between two populations, as a share of the lower peak.
 DEEP = 0.2
 #: The density's bandwidth, in the space's units. It hides the steps of counts, and piles of zeros.
-_BLUR = 0.5
+_BLUR = 0.4
 _BINS_PER_BLUR = 3
-#: The standard deviations from which two clouds are apart, though one may lie on the other's slope.
-#: The halves of an even smear are 3.5 apart.
-_FAR = 4.5
+#: The standard deviations from which two clouds are apart even if cells bridge them: for a speck beside a
+#: crowd, as a Gaussian's own tail lies far out too; and for equals, as its halves are under 2.7 apart.
+_FAR_IF_UNEQUAL, _FAR_IF_EQUAL = 4.5, 3
 
 
 @dataclass
@@ -54,7 +54,8 @@ def valley(one: Cloud, other: Cloud) -> tuple[float, float]:
     smaller = min(one, other, key=lambda cloud: cloud.size)
     if smaller.size < SMALLEST or distance < 1:
         return 0, distance
-    if distance > _FAR:
+    evenness = 2 * np.sqrt(one.size * other.size) / (one.size + other.size)
+    if distance > _FAR_IF_UNEQUAL + evenness * (_FAR_IF_EQUAL - _FAR_IF_UNEQUAL):
         return 1, distance
 
     # The means lie at the ends of the middle third of the bins.
