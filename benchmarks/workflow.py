@@ -1,14 +1,14 @@
 """`cytokit run` on large and on many files, its memory as a study grows, and a chain of peers.
 
 Name parts on the command line to run only those. On two cores "large" takes 6 minutes and 23 GB of the
-temporary folder, "many" 4 minutes and 8 GB, and "growth" 5 minutes and 30 GB.
+temporary folder, "many" 4 minutes and 8 GB, "growth" 5 minutes and 30 GB, and "peers" 4 minutes.
 """
 
-import importlib.util
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -122,16 +122,18 @@ def large(folder):
     timed_run(folder, sheet[:12])  # compiles the kernels
     rows = [timed_run(folder, sheet[:count], again=True) for count in (10, 100)]
     show("Files of 1M cells x 32 markers", rows)
-    if importlib.util.find_spec("flowsom"):
-        (small := folder / "small").mkdir()
-        chain_of_peers(small, write_study(small, 4, 2_000))  # compiles theirs
-        theirs = seconds(partial(chain_of_peers, small, write_study(small, 4, 125_000)), repeats=1) / 0.5
-        ours = {f"{row['files']}M cells": row["seconds"] / row["files"] for row in rows}
-        rows = [
-            {"cytokit on": size, "cytokit": own, "peers": theirs, "x": theirs / own}
-            for size, own in ours.items()
-        ]
-        show("Seconds per million cells; the peers on 4 files of 125,000", rows)
+
+
+def peers(folder):
+    """The same files through a run and through the chain, after both have compiled."""
+    sheet = write_study(folder, 4, 500_000)
+    timed_run(folder, sheet)
+    ours = timed_run(folder, sheet)["seconds"]
+    (small := folder / "small").mkdir()
+    with suppress(ValueError):  # flowsom fails if a node is empty
+        chain_of_peers(small, write_study(small, 4, 10_000))
+    theirs = seconds(partial(chain_of_peers, folder, sheet), repeats=1)
+    show("Seconds for 4 files of 500,000 cells", [{"cytokit": ours, "peers": theirs, "x": theirs / ours}])
 
 
 def many(folder):
@@ -152,7 +154,7 @@ def growth(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (large, many, growth)}
+    parts = {part.__name__: part for part in (large, many, growth, peers)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))
