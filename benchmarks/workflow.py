@@ -113,7 +113,7 @@ def chain_of_peers(folder, sheet):
         parts.append(cells[np.asarray(peacoqc.run_qc(frame, markers, ranges).good_cells)])
     cells = anndata.concat(parts, index_unique="-")
     cycombinepy.batch_correct(cells, batch_key="batch")
-    cells.X = cells.layers["cycombine_corrected"]
+    cells.X = np.nan_to_num(cells.layers["cycombine_corrected"])  # flowsom cannot take its NaNs
     flowsom.FlowSOM(cells, n_clusters=20, seed=0)
 
 
