@@ -109,7 +109,7 @@ def main():
     parser.add_argument("--methods", nargs="+")
     parser.add_argument("--cells", type=int, default=20_000, help="the most cells of each set")
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--time-limit", type=float, default=60, help="seconds for one run")
+    parser.add_argument("--time-limit", type=float, default=30, help="seconds for one run")
     options = parser.parse_args()
     if options.table:
         return rewrite("methods", method_table())
