@@ -28,6 +28,11 @@ def test_finds_the_number_of_populations_and_the_rare_one():
     assert scores(truth, fit(values).labels_) == pytest.approx({"ARI": 1, "F1": 1}, abs=0.01)
 
 
+def test_weights_may_be_shares():
+    values, truth = with_rare(1500)
+    assert adjusted_rand_score(truth, fit(values, weights=np.full(1500, 1 / 1500)).labels_) > 0.99
+
+
 def test_one_population_is_one_cluster():
     assert fit(np.random.default_rng(0).normal(size=(2000, 5))).labels_.max() == 0
 

@@ -55,6 +55,8 @@ class Quorum(Clusterer):
     def _fit(self, values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         require_count("max_clusters", self.max_clusters, MAX_CLUSTERS)
         require_count("n_clusters", self.n_clusters or 1, MAX_CLUSTERS)
+        if weights.mean() < 1:  # they are shares, but a row is at least a cell
+            weights = weights / weights.mean()
         with library_threads(1):  # the products are small, and our own threads share out the work
             sample = self._grow_trees(*as_cells(values, weights, self.max_cells, rng), rng)
             fine_of_values = self._drop_empty(self._assign(values))
