@@ -34,6 +34,7 @@ def _write_all(found: Populations, groups: list[Group], path: Path) -> None:
     with hdf5.writing_h5ad(AnnData(var=model.var, uns=model.uns), path) as file:
         obs, start = file["obs"], 0
         del obs["_index"]
+        file.pop("X", None)  # anndata 0.12 writes a missing one as an empty value
         obs.attrs["column-order"] = list(model.obs.columns)
         for group in groups:
             part, rows = group.read(*layers)
