@@ -4,7 +4,7 @@ import numpy as np
 
 from cytokit.methods.blocks.groups import group_sizes
 from cytokit.methods.blocks.nearest import nearest_centre
-from cytokit.methods.blocks.sampling import draw_cells
+from cytokit.methods.blocks.sampling import by_priority, draw_cells
 
 _CENTRES = 128
 
@@ -26,9 +26,7 @@ def draw_by_importance(
     """Choose at most ``size`` distinct rows, and give the chance that each had (priority sampling)."""
     if len(scores) <= size:
         return np.arange(len(scores)), np.ones(len(scores))
-    priority = scores / (1 - rng.random(len(scores)))
-    threshold = np.partition(priority, -size - 1)[-size - 1]
-    rows = np.flatnonzero(priority > threshold)
+    rows, threshold = by_priority(scores, size, rng)
     return rows, (scores[rows] / threshold).clip(max=1)
 
 

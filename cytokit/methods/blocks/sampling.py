@@ -27,17 +27,22 @@ def subsample(weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple
     if len(weights) <= size:
         return np.arange(len(weights)), weights
     # A stream of its own: cells that were simulated from the same seed would be chosen by their population.
-    stream, threshold = rng.spawn(1)[0], 0.0
-    rows, priority, step = np.zeros(0, np.intp), np.zeros(0), max(2 * size, 2**17)
-    for start in range(0, len(weights), step):  # only the leaders so far are kept
-        part = weights[start : start + step]
-        own = part / (1 - stream.random(len(part)))
-        ahead = np.flatnonzero(own >= threshold)
-        rows, priority = np.append(rows, ahead + start), np.append(priority, own[ahead])
-        threshold = np.partition(priority, -size - 1)[-size - 1]
-        rows, priority = rows[priority >= threshold], priority[priority >= threshold]
-    rows = rows[priority > threshold]
+    rows, threshold = by_priority(weights, size, rng.spawn(1)[0])
     if weights.min() == weights.max():
         return rows, weights[rows]
     kept = np.maximum(weights[rows], threshold)
     return rows, kept * (weights.mean() / kept.mean())
+
+
+def by_priority(weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Choose ``size`` of more rows, and give the weight from which a row was sure to be chosen."""
+    threshold = 0.0
+    rows, priority, step = np.zeros(0, np.intp), np.zeros(0), max(2 * size, 2**17)
+    for start in range(0, len(weights), step):  # only the leaders so far are kept
+        part = weights[start : start + step]
+        own = part / (1 - rng.random(len(part)))
+        ahead = np.flatnonzero(own >= threshold)
+        rows, priority = np.append(rows, ahead + start), np.append(priority, own[ahead])
+        threshold = np.partition(priority, -size - 1)[-size - 1]
+        rows, priority = rows[priority >= threshold], priority[priority >= threshold]
+    return rows[priority > threshold], threshold
