@@ -16,7 +16,6 @@ from benchmarks._panel import PANEL, gated, scores
 from benchmarks._tools import data_folder, show
 from benchmarks.annotation import BENDALL, load
 from cytokit.methods.autogate import GateForest
-from tests.batches import gap, medians, separation
 
 #: himc_pbmc_mass's gates under the names of adtnorm_studies. Model-made, from the names.
 HIMC = {
@@ -224,46 +223,10 @@ def pre_gated():
     summarise("transfer_labels: the share of one pre-gated lineage", rows, ["right", "unknown"])
 
 
-def batched_sets():
-    studies = cite_seq()
-    studies.obs["batch"] = studies.obs["study"]
-    yield "seven CITE-seq studies", False, studies[::2]
-    for unseen, *pair in (
-        (False, "hao_2020", "granja_2019_bmmc"),
-        (False, "10X_malt_10k", "10X_pbmc_5k_v3"),
-        (False, "buus_2021_T", "10X_pbmc_5k_v3"),
-        (False, "buus_2021_T", "hao_2020", "10X_pbmc_10k"),
-        (False, "10X_malt_10k", "10X_pbmc_10k", "granja_2019_bmmc"),
-        (True, "buus_2021_T", "granja_2019_bmmc"),
-        (True, "10X_pbmc_10k", "hao_2020"),
-        (True, "10X_pbmc_5k_nextgem", "granja_2019_bmmc"),
-    ):
-        yield " and ".join(pair), unseen, studies[studies.obs["study"].isin(pair)][::2]
-    yield "multicenter_pbmc", False, load("multicenter_pbmc")[::6]
-    hipc = load("hipc_tcell")[::3].copy()
-    hipc.obs["batch"] = hipc.obs["center"]
-    yield "hipc_tcell", False, hipc
-    marrow = load("levine32")[::3].copy()
-    marrow.obs["batch"] = marrow.obs["sample"]
-    yield "levine32 donors", True, marrow
-
-
 def batch():
-    rows = []
-    for name, unseen, cells in batched_sets():
+    from benchmarks.alignment import main  # which reads its sets through this module
 
-        def measure(cells=cells, **options):
-            after = medians(ck.pp.correct_batch(cells, "batch", copy=True, **options), "corrected")
-            return gap(after), separation(after) / separation(medians(cells))
-
-        gaps, kept = zip(*(measure(rng=seed) for seed in range(10)), strict=True)
-        peer = measure(method="cycombine")
-        row = {"data": name, "unseen": unseen, "uncorrected": gap(medians(cells)), "cycombine": peer[0]}
-        rows.append(
-            row
-            | {"align": max(gaps), "ratio": max(gaps) / peer[0], "kept": min(kept), "by cycombine": peer[1]}
-        )
-    show("correct_batch: the gap between batches, and the separation kept, in the worst of ten seeds", rows)
+    main()
 
 
 def gated_sets():
