@@ -13,12 +13,13 @@ from cytokit.methods.batch.matching import Profile, align, nearness, pair_up
 from cytokit.methods.batch.moving import Blend, move_cells
 from cytokit.methods.batch.start import starting_curves
 from cytokit.methods.blocks.groups import group_means, group_sizes
-from cytokit.methods.blocks.kmeans import kmeans, lloyd
+from cytokit.methods.blocks.kmeans import kmeans
 from cytokit.methods.blocks.nearest import nearest_centre
 
 _LEAST_PER_BATCH = 3000
 _CLUSTERED_CELLS = 20_000
 _CELLS_PER_CLUSTER = 100
+_FIRST_CLUSTERS = 8
 #: Where the usual batch has hardly any zeros, a batch with less background may rise this fast from its own.
 _RISE_TO_BACKGROUND = 20
 
@@ -65,7 +66,8 @@ class _Sample:
 class PopulationAlignment(Correction):
     """Align the populations that batches share, by a curve for each marker and a shift for each population.
 
-    It needs no control samples. Each round clusters the cells as corrected so far, and compares the
+    It needs no control samples. It first finds each batch's populations among those of the fullest batch.
+    Each round then clusters the cells as corrected so far, more finely than the last, and compares the
     batches' quantiles *within* clusters and conditions, so that abundance is never taken for intensity.
     A smooth increasing curve for each batch and marker explains what it can; the rest becomes a shift of
     each cluster, blended between clusters. A population that other batches lack follows the curves only.
@@ -76,7 +78,7 @@ class PopulationAlignment(Correction):
     n_clusters
         The most clusters. More of them guard rarer populations, and correct a little less.
     n_rounds
-        How often to cluster and align.
+        How often to cluster and align. The later half of the rounds have all the clusters, and are averaged.
     max_shift
         How far apart two batches may have one population, as a share of a marker's range, once the shift
         common to all their cells is gone. Populations further apart are taken to be different.
@@ -100,23 +102,28 @@ class PopulationAlignment(Correction):
         sample = _Sample.draw(values, members, layout, self.max_cells, rng)
         cells, batches = sample.cells, range(len(members))
         parts = [own.take(picks, axis=0) for own, picks in zip(cells, sample.picks, strict=True)]
-        ends = np.array([np.sort(part, axis=0)[[len(part) // 20, -1 - len(part) // 20]] for part in parts])
-        self._measure_markers(sample, np.median(ends[:, 0], axis=0))
-        self.curves_ = starting_curves(parts, ends, self.varying_, self.grid_, rng.spawn(1)[0])
+        self._measure_markers(sample, np.median([np.quantile(part, 0.05, axis=0) for part in parts], axis=0))
+        self.curves_ = starting_curves(parts, self.varying_, self.grid_, self.max_shift, rng)
         places = [
             self._place(own + self.grid_.shifts(curves, own))
             for own, curves in zip(cells, self.curves_, strict=True)
         ]
-        pooled = sample.pool(places)
-        n_clusters = np.clip(len(pooled) // _CELLS_PER_CLUSTER, 1, self.n_clusters)
-        centres = kmeans(pooled, n_clusters, rng, max_iter=10)[0]
-        self._align(sample, places, centres)
-        for _ in progress(range(1, self.n_rounds), "Aligning batches", unit="round"):
-            places = map_threads(
-                lambda at: self._place_moved(cells[at], self.grid_, at, self._blend(at)), batches
-            )
-            centres = lloyd(sample.pool(places), centres, max_iter=3)[0]
-            self._align(sample, places, centres)
+        most = np.clip(sum(map(len, sample.clustered)) // _CELLS_PER_CLUSTER, 1, self.n_clusters)
+        # Fine clusters slice a population, and hide its shift. Coarse ones come first, and take that out.
+        sizes = (
+            np.geomspace(most, min(most, _FIRST_CLUSTERS), self.n_rounds // 2 + 1)[::-1].round().astype(int)
+        )
+        blends: list[Blend] = []
+        for turn in progress(range(self.n_rounds), "Aligning batches", unit="round"):
+            if blends:
+                places = map_threads(
+                    lambda at: self._place_moved(cells[at], self.grid_, at, blends[at]), batches
+                )
+            curves, n_clusters = self.curves_, sizes[min(turn, len(sizes) - 1)]
+            self._align(sample, places, kmeans(sample.pool(places), n_clusters, rng, max_iter=10)[0])
+            if (n_earlier := turn + 1 - len(sizes)) > 0:
+                self._recall(curves, blends, n_earlier / (n_earlier + 1))
+            blends[:] = map(self._blend, batches)
         if len(apart := self.batches_[self.shared_ < 0.25]):
             logger.warning(
                 "Batch %s has few populations in common with the others, so little can be corrected there. "
@@ -140,7 +147,7 @@ class PopulationAlignment(Correction):
         batches, shape = range(len(places)), (len(centres), sample.n_conditions)
         labels, distances = zip(*map_threads(lambda part: nearest_centre(part, centres), places), strict=True)
         counts = np.array([group_sizes(labels[at][sample.picks[at]], len(centres)) for at in batches])
-        groups = pair_up(centres, counts, self.max_shift)
+        groups = pair_up(centres, counts, self.max_shift / 2)
         self.log_counts_ = np.log(counts + 0.01, dtype=np.float32)
         # Twice the variance within clusters: soft enough to leave no seams between them.
         misfit = np.concatenate([distances[at][sample.picks[at]] for at in batches]).mean()
@@ -163,8 +170,17 @@ class PopulationAlignment(Correction):
             return np.where(np.isnan(means), centres, means).astype(np.float32)
 
         profiles, near = map_threads(profile, batches), nearness(centres, groups, self.blur_)
-        self.curves_, self.shifts_, self.shared_ = align(profiles, near, self.curves_, self.grid_)
+        self.curves_, self.shifts_, self.shared_ = align(
+            profiles, near, self.curves_, self.grid_, self.max_shift / 2
+        )
         self.centres_ = map_threads(own_centres, batches)
+
+    def _recall(self, curves: list[np.ndarray], blends: list[Blend], share: float) -> None:
+        """Mix in a share of the correction so far, so that no one clustering decides it."""
+        for batch, blend in enumerate(blends):
+            shifts = blend.shifts_at(self.centres_[batch] / np.where(self.scale_ > 0, self.scale_, 1))
+            self.curves_[batch] += share * (curves[batch] - self.curves_[batch])
+            self.shifts_[batch] += share * (shifts - self.shifts_[batch])
 
     def _measure_markers(self, sample: _Sample, background: np.ndarray) -> None:
         """Lay out the knots, and the space in which cells are clustered, given the usual low ends."""

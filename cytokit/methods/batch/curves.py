@@ -14,7 +14,7 @@ STEEPEST_RISE = 3
 _steps = np.diff(np.eye(N_KNOTS), axis=0)
 _bends = np.diff(_steps, axis=0)
 #: Where there are no data, a curve goes straight, then levels off to a shift, and a tiny batch stays put.
-_PENALTY = 10 * _bends.T @ _bends + 1.5 * _steps.T @ _steps + 0.01 * np.eye(N_KNOTS)
+_PENALTY = 5 * _bends.T @ _bends + 0.75 * _steps.T @ _steps + 0.01 * np.eye(N_KNOTS)
 
 
 @dataclass

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytokit.methods.batch.curves import MarkerGrid
+from cytokit.methods.batch.curves import N_KNOTS, MarkerGrid
 from cytokit.methods.blocks.ranks import SortedGroups
 
 _QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
@@ -12,25 +12,20 @@ _QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 _PRESENT_SHARE, _FEW_CELLS = 0.25, 20
 #: Two clusters are one population, split by batch, if less of each comes from batches that have the other.
 _OVERLAP = 0.3
-#: A distant partner may be only this many times as far as the nearest cluster with the same batches.
-_DETOUR = 1.6
 #: A quantile that misses its target by this many knots, of the 15 on a marker's range, barely counts.
 _OUTLYING = 0.75
 _SWEEPS = 4
 _TINY = 1e-12
 
 
-def pair_up(centres: np.ndarray, counts: np.ndarray, max_shift: float) -> np.ndarray:
+def pair_up(centres: np.ndarray, counts: np.ndarray, reach: float) -> np.ndarray:
     """Join near clusters that hold different batches, given batches x clusters counts; name each one's group.
 
     A population of one batch alone is not joined to its neighbour, as that batch has the neighbour too.
     """
     shares, gaps = _shares(counts), np.abs(centres[:, None] - centres)
     distances = np.linalg.norm(gaps, axis=2)
-    # How far each cluster (row) is from the nearest one that has the batches of another (column).
-    reach = np.where(_overlap(shares, shares) >= _OVERLAP, distances[:, None], np.inf).min(axis=2)
-    direct = distances <= _DETOUR * np.minimum(reach, reach.T)
-    near = gaps.max(axis=2) < np.where(direct, max_shift, max_shift / 2)
+    near = gaps.max(axis=2) < reach
     pairs, groups = np.argwhere(np.triu(near, 1)), np.arange(len(centres))
     for pair in pairs[np.argsort(distances[*pairs.T], kind="stable")]:
         first, second = groups[pair]
@@ -68,11 +63,12 @@ class Profile:
 
 
 def align(
-    profiles: list[Profile], near: np.ndarray, curves: list[np.ndarray], grid: MarkerGrid
+    profiles: list[Profile], near: np.ndarray, curves: list[np.ndarray], grid: MarkerGrid, reach: float
 ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
     """Fit each batch's curves, and its clusters x markers shifts for what the curves leave.
 
     ``near`` is the clusters' `nearness`. The earlier ``curves`` only tell which quantiles to distrust.
+    A cluster that the curves leave beyond ``reach`` of its target holds different populations, and stays.
     Also returns the share of each batch's cells whose population other batches have.
     """
     counts = np.array([profile.counts for profile in profiles])
@@ -109,7 +105,9 @@ def align(
             curves[batch] = grid.fit(values, wanted - values, weights[:, None, None] * trust * movable)
             along = grid.shifts(curves[batch], values)
             misses[batch] = wanted - values - along
-            shifts[batch] = _cluster_shifts(profile, near, wanted - grid.move(values, along), weights)
+            left = (wanted - grid.move(values, along))[:, 1:-1].mean(axis=1)
+            is_same = (np.abs(left * profile.varying) < reach * grid.step * (N_KNOTS - 1)).all(axis=1)
+            shifts[batch] = _cluster_shifts(profile, near, left, weights * is_same)
             local = shifts[batch][profile.strata // counts.shape[2], None]
             positions[batch] = grid.move(values, along + local)
     return curves, shifts, (in_others * counts).sum(axis=(1, 2)) / counts.sum(axis=(1, 2))
@@ -122,7 +120,7 @@ def _cluster_shifts(
     by_cluster = near[:, profile.strata // profile.counts.shape[1]] * weights
     totals = by_cluster.sum(axis=1, keepdims=True)
     by_cluster /= np.maximum(totals, _TINY)
-    shifts = by_cluster @ misses[:, 1:-1].mean(axis=1)
+    shifts = by_cluster @ misses
     spread = (profile.quantiles[:, -1] - profile.quantiles[:, 0]) / 2.8  # the median's error, times √n
     noise = by_cluster**2 @ (spread**2 / profile.counts.ravel()[profile.strata, None])
     signal = np.maximum(0, 1 - noise / np.maximum(shifts**2, _TINY))

@@ -7,6 +7,7 @@ marker of 16 cells, and all that is worked out about them stays in the processor
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from cytokit.methods.batch.curves import N_KNOTS, MarkerGrid
 from cytokit.methods.blocks.jit import bare_kernel, frozen, inline
@@ -26,6 +27,10 @@ class Blend(NamedTuple):
     slopes: np.ndarray  # clusters x markers
     offsets: np.ndarray
     shifts: np.ndarray  # clusters x markers
+
+    def shifts_at(self, places: np.ndarray) -> np.ndarray:
+        """Give the shifts of a few places."""
+        return softmax(places @ self.slopes.T + self.offsets, axis=1) @ self.shifts
 
 
 def move_cells(
