@@ -1,53 +1,150 @@
-"""The default batch correction beside cyCombine: python -m benchmarks.alignment"""
+"""The default batch correction beside cyCombine: python -m benchmarks.alignment [SEEDS] [KIND ...]
+
+No method sees the labels. The kinds of case are:
+
+pairs, mixes
+    Two, or more, of the seven CITE-seq studies, each a batch.
+centres
+    The real batches of other sets.
+whole, cut
+    Halves of one set, the second with a gain of 1/5 to 5 on each marker. In ``cut`` it also keeps only one or
+    two lineages, and every other time its gains are all from 1/8 to 1/2.
+apart
+    Halves of one set that each lack a lineage of the other, with those gains.
+alone
+    One lineage is a batch, and the rest of its set is the other. Nothing should move.
+"""
+
+import logging
+import sys
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy.spatial.distance import cdist
 
 import cytokit as ck
 from benchmarks._tools import show
 from benchmarks.annotation import load
-from benchmarks.defaults import cite_seq
-from tests.batches import gap, medians, separation
+from benchmarks.defaults import cite_seq, part, raw_set
+from tests.batches import gap, medians, restained, separation
+
+MIXES = [
+    ("buus", "hao", "pbmc_10k"),
+    ("buus", "granja", "malt"),
+    ("buus", "nextgem", "v3"),
+    ("malt", "pbmc_10k", "granja"),
+    ("malt", "hao", "v3"),
+    ("granja", "hao", "nextgem"),
+    ("buus", "granja", "hao", "malt"),
+    ("10X", "buus", "granja", "hao"),
+]
+RAW = ["himc_pbmc_mass", "flowsom_mouse", "lyoplate_dc_mono_nk", "flowatlas_tissues", "spectre_wnv_brain"]
+MOST_CELLS = 12_000
 
 
-def batched_sets():
-    studies = cite_seq()
-    studies.obs["batch"] = studies.obs["study"]
-    yield "seven CITE-seq studies", False, studies[::2]
-    for unseen, *pair in (
-        (False, "hao_2020", "granja_2019_bmmc"),
-        (False, "10X_malt_10k", "10X_pbmc_5k_v3"),
-        (False, "buus_2021_T", "10X_pbmc_5k_v3"),
-        (False, "buus_2021_T", "hao_2020", "10X_pbmc_10k"),
-        (False, "10X_malt_10k", "10X_pbmc_10k", "granja_2019_bmmc"),
-        (True, "buus_2021_T", "granja_2019_bmmc"),
-        (True, "10X_pbmc_10k", "hao_2020"),
-        (True, "10X_pbmc_5k_nextgem", "granja_2019_bmmc"),
-    ):
-        yield " and ".join(pair), unseen, studies[studies.obs["study"].isin(pair)][::2]
-    yield "multicenter_pbmc", False, load("multicenter_pbmc")[::6]
-    hipc = load("hipc_tcell")[::3].copy()
-    hipc.obs["batch"] = hipc.obs["center"]
-    yield "hipc_tcell", False, hipc
-    marrow = load("levine32")[::3].copy()
-    marrow.obs["batch"] = marrow.obs["sample"]
-    yield "levine32 donors", True, marrow
+def batched(cells, batches, label="label"):
+    """Keep only the markers' values, the batches and the labels."""
+    if "role" in cells.var:
+        cells = cells[:, cells.var["role"] == "marker"]
+    obs = pd.DataFrame({"batch": np.asarray(batches, str), "label": cells.obs[label]}, cells.obs_names)
+    return AnnData(np.array(cells.X), obs.astype("category"), cells.var[[]])
 
 
-def main():
-    rows = []
-    for name, unseen, cells in batched_sets():
+def real_cases():
+    studies = cite_seq()[::2]
+    names = studies.obs["study"]
+    for kind, mixes in ("pairs", combinations(names.cat.categories, 2)), ("mixes", MIXES):
+        for mix in mixes:
+            chosen = names.str.contains("|".join(mix)).to_numpy(bool)
+            yield kind, "CITE-seq", " + ".join(mix), batched(studies[chosen], names[chosen])
+    for name, step, key in ("multicenter_pbmc", 6, "batch"), ("levine32", 3, "sample"):
+        cells = load(name)[::step]
+        yield "centres", name, "all", batched(cells, cells.obs[key])
+    cells = load("hipc_tcell")[::3]
+    centres = cells.obs["center"]
+    yield "centres", "hipc_tcell", "all", batched(cells, centres)
+    for pair in zip(centres.cat.categories, np.roll(centres.cat.categories, 1), strict=True):
+        chosen = centres.isin(pair)
+        yield "centres", "hipc_tcell", " + ".join(pair), batched(cells[chosen], centres[chosen])
 
-        def measure(cells=cells, **options):
-            after = medians(ck.pp.correct_batch(cells, "batch", copy=True, **options), "corrected")
-            return gap(after), separation(after) / separation(medians(cells))
 
-        gaps, kept = zip(*(measure(rng=seed) for seed in range(10)), strict=True)
-        peer = measure(method="cycombine")
-        row = {"data": name, "unseen": unseen, "uncorrected": gap(medians(cells)), "cycombine": peer[0]}
-        rows.append(
-            row
-            | {"align": max(gaps), "ratio": max(gaps) / peer[0], "kept": min(kept), "by cycombine": peer[1]}
-        )
-    show("correct_batch: the gap between batches, and the separation kept, in the worst of ten seeds", rows)
+def single_batches():
+    """Sets on an arcsinh scale with no batch effect to speak of, labelled by lineage."""
+    cells = load("multicenter_pbmc")
+    yield "multicenter_pbmc", cells[cells.obs["batch"] == "A"], "label"
+    cells = load("levine32")
+    yield "levine32", cells[cells.obs["sample"] == cells.obs["sample"].iloc[0]], "label"
+    cells = load("hipc_tcell")
+    cells = cells[cells.obs["center"] == cells.obs["center"].iloc[0]].copy()
+    cells.X /= 800  # from channel numbers to about the size of arcsinh values
+    cells.obs["lineage"] = cells.obs["label"].str.replace(" (Central|Effector).*| Activated", " memory", regex=True)
+    yield "hipc_tcell", cells, "lineage"
+    for name in RAW:
+        cells = raw_set(name)
+        yield name, cells[cells.obs["lineage"].notna()], "lineage"
+
+
+def planted_cases(seed=0):
+    rng = np.random.default_rng(seed)
+    for name, cells, key in single_batches():
+        cells = cells[rng.permutation(cells.n_obs)[:MOST_CELLS]]
+        labels, second = cells.obs[key], np.arange(cells.n_obs) % 2 == 1
+        common = list(labels.value_counts().loc[lambda counts: counts >= 400].index[:4])
+
+        def halves(kept, gains=(1 / 5, 5), cells=cells, second=second, key=key):
+            both = batched(cells[kept], second[kept], key)
+            both.layers["truth"] = both.X.copy()
+            both.X[second[kept]] = restained(both.X[second[kept]], gains, rng)
+            return both
+
+        yield "whole", name, "all", halves(np.ones_like(second))
+        cuts = [[lineage] for lineage in common] + [list(pair) for pair in combinations(common, 2)][::2]
+        for number, cut in enumerate(cuts):
+            gains = (1 / 8, 1 / 2) if number % 2 else (1 / 5, 5)
+            yield "cut", name, " + ".join(cut), halves(~second | labels.isin(cut).to_numpy(), gains)
+        for one, other in list(combinations(common, 2))[-2:] if len(common) > 2 else []:
+            kept = np.where(second, labels != one, labels != other)
+            yield "apart", name, f"{one} | {other}", halves(kept)
+        for lineage in common[:3]:
+            alone = batched(cells, labels == lineage, key)
+            alone.layers["truth"] = alone.X.copy()
+            yield "alone", name, lineage, alone
+
+
+def skewed_cases(seed=0):
+    rng, studies = np.random.default_rng(seed), cite_seq()
+    studies.obs["label"] = studies.obs["fine_label"]
+    sets = [(name, cells) for name, cells, _ in single_batches()]
+    sets += [("CITE-seq", part(studies, "study", name)) for name in ("hao_2020", "10X_pbmc_10k")]
+    for name, cells in sets:
+        cells = cells[rng.permutation(cells.n_obs)[:MOST_CELLS]]
+        labels = cells.obs["label"]
+        cells = cells[labels.isna() | (labels.map(labels.value_counts()).astype(float) >= 100)]
+        codes = cells.obs["label"].cat.codes.to_numpy()
+        for number in range(2):
+            chances = rng.permutation(np.resize([0.2, 0.8], codes.max() + 2))
+            both = batched(cells, rng.random(cells.n_obs) < chances[codes])
+            both.layers["truth"] = both.X.copy()
+            yield "skewed", name, str(number), both
+
+
+def distinctness(tables, truth):
+    """The least distance between unlike populations of two batches, each over what it truly is."""
+    first, second = (table.dropna() for table in tables.values())
+    true = cdist(*(table.dropna() for table in truth.values()))
+    return (cdist(first, second) / true)[first.index.to_numpy()[:, None] != second.index.to_numpy()].min()
+
+
+def measure(cells, **options):
+    result = ck.pp.correct_batch(cells, "batch", copy=True, **options)
+    before, after = medians(cells), medians(result)
+    scores = {"gap": gap(after), "kept": separation(after) / separation(before)}
+    if "truth" in cells.layers:
+        scores["distinct"] = distinctness(after, medians(cells, "truth"))
+    return scores
 
 
 if __name__ == "__main__":
-    main()
+    pass

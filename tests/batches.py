@@ -64,3 +64,8 @@ def gap(tables):
 def separation(tables):
     """The mean distance between population medians within a batch."""
     return np.nanmean([pdist(table) for table in tables.values()])
+
+
+def restained(values, gains, rng):
+    """Multiply each marker's intensities, which are on an arcsinh scale, by a gain between two limits."""
+    return np.arcsinh(np.sinh(values) * np.exp(rng.uniform(*np.log(gains), values.shape[1])))

@@ -103,7 +103,7 @@ class PopulationAlignment(Correction):
         cells, batches = sample.cells, range(len(members))
         parts = [own.take(picks, axis=0) for own, picks in zip(cells, sample.picks, strict=True)]
         self._measure_markers(sample, np.median([np.quantile(part, 0.05, axis=0) for part in parts], axis=0))
-        self.curves_ = starting_curves(parts, self.varying_, self.grid_, self.max_shift, rng)
+        self.curves_, say = starting_curves(parts, self.varying_, self.grid_, self.max_shift, rng)
         places = [
             self._place(own + self.grid_.shifts(curves, own))
             for own, curves in zip(cells, self.curves_, strict=True)
@@ -120,7 +120,7 @@ class PopulationAlignment(Correction):
                     lambda at: self._place_moved(cells[at], self.grid_, at, blends[at]), batches
                 )
             curves, n_clusters = self.curves_, sizes[min(turn, len(sizes) - 1)]
-            self._align(sample, places, kmeans(sample.pool(places), n_clusters, rng, max_iter=10)[0])
+            self._align(sample, places, kmeans(sample.pool(places), n_clusters, rng, max_iter=10)[0], say)
             if (n_earlier := turn + 1 - len(sizes)) > 0:
                 self._recall(curves, blends, n_earlier / (n_earlier + 1))
             blends[:] = map(self._blend, batches)
@@ -142,7 +142,7 @@ class PopulationAlignment(Correction):
         offsets = self.log_counts_[batch] - (centres**2).sum(axis=1) / (2 * self.blur_)
         return Blend(self.limits_, centres * self.scale_ / self.blur_, offsets, self.shifts_[batch])
 
-    def _align(self, sample: _Sample, places: list[np.ndarray], centres: np.ndarray) -> None:
+    def _align(self, sample: _Sample, places: list[np.ndarray], centres: np.ndarray, say: np.ndarray) -> None:
         """Fit the whole correction anew, with the cells in the clusters that they have come to."""
         batches, shape = range(len(places)), (len(centres), sample.n_conditions)
         labels, distances = zip(*map_threads(lambda part: nearest_centre(part, centres), places), strict=True)
@@ -171,7 +171,7 @@ class PopulationAlignment(Correction):
 
         profiles, near = map_threads(profile, batches), nearness(centres, groups, self.blur_)
         self.curves_, self.shifts_, self.shared_ = align(
-            profiles, near, self.curves_, self.grid_, self.max_shift / 2
+            profiles, say, near, self.curves_, self.grid_, self.max_shift / 2
         )
         self.centres_ = map_threads(own_centres, batches)
 

@@ -63,12 +63,18 @@ class Profile:
 
 
 def align(
-    profiles: list[Profile], near: np.ndarray, curves: list[np.ndarray], grid: MarkerGrid, reach: float
+    profiles: list[Profile],
+    say: np.ndarray,
+    near: np.ndarray,
+    curves: list[np.ndarray],
+    grid: MarkerGrid,
+    reach: float,
 ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
     """Fit each batch's curves, and its clusters x markers shifts for what the curves leave.
 
-    ``near`` is the clusters' `nearness`. The earlier ``curves`` only tell which quantiles to distrust.
-    A cluster that the curves leave beyond ``reach`` of its target holds different populations, and stays.
+    ``say`` weighs the batches in the common scale, and ``near`` is the clusters' `nearness`. The earlier
+    ``curves`` only tell which quantiles to distrust. A cluster that the curves leave beyond ``reach`` of its
+    target, as a share of a marker's range, holds different populations and gets no shift.
     Also returns the share of each batch's cells whose population other batches have.
     """
     counts = np.array([profile.counts for profile in profiles])
@@ -81,7 +87,7 @@ def align(
     def targets(positions: list[np.ndarray]) -> np.ndarray:
         sums = np.zeros((presence.shape[1], *positions[0].shape[1:]), np.float32)
         totals = np.zeros_like(sums[:, :1])
-        for profile, position, present in zip(profiles, positions, presence, strict=True):
+        for profile, position, present in zip(profiles, positions, presence * say[:, None], strict=True):
             weights = present[profile.strata, None, None] * profile.varying
             sums[profile.strata] += weights * position
             totals[profile.strata] += weights

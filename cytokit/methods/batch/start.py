@@ -27,6 +27,8 @@ _BATCH_SLOPE, _MARKER_SLOPE, _LIFT = 0.5, 0.3, 0.07
 #: A shift of both ends of a marker is cut to this before the search.
 _REACH = 0.2
 _STEPS = 4
+#: A batch with this much of the fullest one's votes has a full say in the common scale.
+_FULL = 0.75
 
 #: The lines that are tried, and the log slopes that all of a batch's markers may have in common.
 _LOG_SLOPES = np.linspace(-1.4, 1.4, 19, dtype=np.float32).repeat(15)
@@ -37,13 +39,22 @@ _COMMON = np.linspace(-1, 1, 9, dtype=np.float32)
 class _Clusters(NamedTuple):
     medians: np.ndarray
     shares: np.ndarray
-    votes: np.ndarray
+
+    @property
+    def votes(self) -> np.ndarray:
+        """Weigh the clusters so that each population counts about the same, however many it fills."""
+        distances = np.abs(self.medians[:, None] - self.medians).max(axis=2)
+        alike = np.exp(-((distances / _WIDTH) ** 2) / 2).sum(axis=1)
+        return _VOTES * self.shares / (self.shares + _RARE) / alike
 
 
 def starting_curves(
     parts: list[np.ndarray], varying: np.ndarray, grid: MarkerGrid, max_shift: float, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Give the curves that bring the batches to their middle, from each one's typical cells."""
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Give the curves that bring batches of cells to their middle, and each one's say in where that is.
+
+    A batch of few populations has little say, for the others would be squeezed to fit what little it shows.
+    """
     parts, streams = [part[rng.permutation(len(part))[:_CELLS]] for part in parts], rng.spawn(len(parts))
     ranges = [np.ptp(np.quantile(part, [0.002, 0.998], axis=0), axis=0) for part in parts]
     unit = np.float32(np.quantile(np.quantile(ranges, 0.75, axis=1), 0.9, method="higher") or 1)
@@ -57,13 +68,18 @@ def starting_curves(
             far = _out_of_reach(own.medians, known.medians)
             slopes, offsets, matches = _restaining(own._replace(medians=own.medians - far), known)
             if not _is_new(own, known.medians[matches], slopes, offsets + far, max_shift):
-                found[:, usable] = slopes, (offsets + far) * unit
+                found[:, usable] = slopes, offsets + far
         return found
 
-    slopes, offsets = np.swapaxes(map_threads(lines, range(len(parts))), 0, 1)[..., None]
+    slopes, offsets = np.swapaxes(map_threads(lines, range(len(parts))), 0, 1)
+    undone = zip(batches, slopes, offsets, strict=True)
+    fullness = np.array([_Clusters((own.medians - b) / a, own.shares).votes.sum() for own, a, b in undone])
+    say = np.minimum(1, fullness / (_FULL * fullness[fullest])) ** 2
+    say /= say.sum()
     knots = grid.start[:, None] + grid.step[:, None] * np.arange(N_KNOTS)
-    middle = (knots - offsets) / slopes * slopes.mean(axis=0) + offsets.mean(axis=0)
-    return list(((middle - knots) * varying[..., None]).astype(np.float32))
+    in_fullest = (knots - unit * offsets[..., None]) / slopes[..., None]
+    middle = in_fullest * (say @ slopes)[:, None] + unit * (say @ offsets)[:, None]
+    return list(((middle - knots) * varying[..., None]).astype(np.float32)), say
 
 
 def _clusters(cells: np.ndarray, rng: np.random.Generator) -> _Clusters:
@@ -71,9 +87,7 @@ def _clusters(cells: np.ndarray, rng: np.random.Generator) -> _Clusters:
     ordered = SortedGroups(cells, labels, _CLUSTERS)
     filled = ordered.sizes > 0
     medians, shares = ordered.quantiles([0.5])[filled, 0], ordered.sizes[filled] / len(cells)
-    alike = np.exp(-((np.abs(medians[:, None] - medians).max(axis=2) / _WIDTH) ** 2) / 2)
-    votes = _VOTES * shares / (shares + _RARE) / alike.sum(axis=1)
-    return _Clusters(medians, shares.astype(np.float32), votes.astype(np.float32))
+    return _Clusters(medians, shares.astype(np.float32))
 
 
 def _out_of_reach(own: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -97,17 +111,17 @@ def _restaining(own: _Clusters, known: _Clusters) -> tuple[np.ndarray, np.ndarra
     priors = softmax(
         _log_t(_LIFTS / _LIFT) - ((_LOG_SLOPES - _COMMON[:, None]) / _MARKER_SLOPE) ** 2 / 2, axis=1
     )
-    abundance, largest = np.log(known.shares), own.shares.argmax()
+    abundance, largest, votes = np.log(known.shares), own.shares.argmax(), own.votes
 
     # Each guess is that the largest cluster is one of the known ones.
     chances = np.zeros((n_known, n_own, n_known), np.float32)
-    chances[:, largest] = np.eye(n_known) * _VOTES / 2 / own.votes[largest]
+    chances[:, largest] = np.eye(n_known) * _VOTES / 2 / votes[largest]
     for _ in range(_STEPS):
-        logs = (chances * own.votes[:, None]).reshape(n_known, -1) @ fits  # markers x guesses x lines
+        logs = (chances * votes[:, None]).reshape(n_known, -1) @ fits  # markers x guesses x lines
         tops = logs.max(axis=2, keepdims=True)
         likelihoods = np.exp(np.maximum(logs - tops, -30))
         evidence = (np.log(likelihoods @ priors.T) + tops).sum(axis=0) - (_COMMON / _BATCH_SLOPE) ** 2 / 2
-        scores = evidence.max(axis=1) + (chances * abundance + entr(chances)).sum(axis=2) @ own.votes
+        scores = evidence.max(axis=1) + (chances * abundance + entr(chances)).sum(axis=2) @ votes
         lines = likelihoods * priors[evidence.argmax(axis=1)]
         lines /= lines.sum(axis=2, keepdims=True)
         logs = (lines @ fits.mT).sum(axis=0).reshape(chances.shape) + abundance
