@@ -1,18 +1,19 @@
-"""The default batch correction beside cyCombine: python -m benchmarks.alignment [SEEDS] [KIND ...]
+"""The default batch correction beside cyCombine: python -m benchmarks.alignment [real | planted] [SEEDS]
 
-No method sees the labels. The kinds of case are:
+No method sees the labels. Each figure is that of the worst seed. The sets in ``UNSEEN`` had no say in any
+constant. The real cases are ``pairs`` and ``mixes`` of seven CITE-seq studies, and the ``centres`` or donors
+of other sets. The planted ones split one set in two:
 
-pairs, mixes
-    Two, or more, of the seven CITE-seq studies, each a batch.
-centres
-    The real batches of other sets.
-whole, cut
-    Halves of one set, the second with a gain of 1/5 to 5 on each marker. In ``cut`` it also keeps only one or
-    two lineages, and every other time its gains are all from 1/8 to 1/2.
+whole
+    The second half has a gain of 1/5 to 5 on each marker.
+cut
+    It also keeps only one or two lineages, and every other time its gains are all from 1/8 to 1/2.
 apart
-    Halves of one set that each lack a lineage of the other, with those gains.
+    It has gains, and each half lacks a lineage of the other.
+skewed
+    It has no gains, but four times or a quarter as much of each population. Nothing should move.
 alone
-    One lineage is a batch, and the rest of its set is the other. Nothing should move.
+    It is one lineage, which the other half lacks. Nothing should move.
 """
 
 import logging
@@ -25,9 +26,10 @@ from anndata import AnnData
 from scipy.spatial.distance import cdist
 
 import cytokit as ck
+from benchmarks._panel import gated
 from benchmarks._tools import show
 from benchmarks.annotation import load
-from benchmarks.defaults import cite_seq, part, raw_set
+from benchmarks.defaults import cite_seq, raw_set
 from tests.batches import gap, medians, restained, separation
 
 MIXES = [
@@ -41,6 +43,7 @@ MIXES = [
     ("10X", "buus", "granja", "hao"),
 ]
 RAW = ["himc_pbmc_mass", "flowsom_mouse", "lyoplate_dc_mono_nk", "flowatlas_tissues", "spectre_wnv_brain"]
+UNSEEN = ["bendall_marrow", "samusik01", "triana_abseq"]
 MOST_CELLS = 12_000
 
 
@@ -50,6 +53,12 @@ def batched(cells, batches, label="label"):
         cells = cells[:, cells.var["role"] == "marker"]
     obs = pd.DataFrame({"batch": np.asarray(batches, str), "label": cells.obs[label]}, cells.obs_names)
     return AnnData(np.array(cells.X), obs.astype("category"), cells.var[[]])
+
+
+def triana():
+    cells = load("triana_abseq")
+    ck.pp.arcsinh(cells, cofactor=5)
+    return cells
 
 
 def real_cases():
@@ -62,6 +71,8 @@ def real_cases():
     for name, step, key in ("multicenter_pbmc", 6, "batch"), ("levine32", 3, "sample"):
         cells = load(name)[::step]
         yield "centres", name, "all", batched(cells, cells.obs[key])
+    cells = triana()
+    yield "centres", "triana_abseq", "all", batched(cells, cells.obs["sample"], "label_broad")
     cells = load("hipc_tcell")[::3]
     centres = cells.obs["center"]
     yield "centres", "hipc_tcell", "all", batched(cells, centres)
@@ -79,16 +90,20 @@ def single_batches():
     cells = load("hipc_tcell")
     cells = cells[cells.obs["center"] == cells.obs["center"].iloc[0]].copy()
     cells.X /= 800  # from channel numbers to about the size of arcsinh values
-    cells.obs["lineage"] = cells.obs["label"].str.replace(" (Central|Effector).*| Activated", " memory", regex=True)
+    cells.obs["lineage"] = cells.obs["label"].str.replace(
+        " (Central|Effector).*| Activated", " memory", regex=True
+    )
     yield "hipc_tcell", cells, "lineage"
     for name in RAW:
         cells = raw_set(name)
         yield name, cells[cells.obs["lineage"].notna()], "lineage"
+    for name in "bendall_marrow", "samusik01":
+        yield name, gated(name), "label"
+    yield "triana_abseq", triana(), "label_broad"
 
 
-def planted_cases(seed=0):
-    rng = np.random.default_rng(seed)
-    for name, cells, key in single_batches():
+def restained_cases(sets, rng):
+    for name, cells, key in sets:
         cells = cells[rng.permutation(cells.n_obs)[:MOST_CELLS]]
         labels, second = cells.obs[key], np.arange(cells.n_obs) % 2 == 1
         common = list(labels.value_counts().loc[lambda counts: counts >= 400].index[:4])
@@ -113,12 +128,8 @@ def planted_cases(seed=0):
             yield "alone", name, lineage, alone
 
 
-def skewed_cases(seed=0):
-    rng, studies = np.random.default_rng(seed), cite_seq()
-    studies.obs["label"] = studies.obs["fine_label"]
-    sets = [(name, cells) for name, cells, _ in single_batches()]
-    sets += [("CITE-seq", part(studies, "study", name)) for name in ("hao_2020", "10X_pbmc_10k")]
-    for name, cells in sets:
+def skewed_cases(sets, rng):
+    for name, cells, _ in sets:
         cells = cells[rng.permutation(cells.n_obs)[:MOST_CELLS]]
         labels = cells.obs["label"]
         cells = cells[labels.isna() | (labels.map(labels.value_counts()).astype(float) >= 100)]
@@ -128,6 +139,12 @@ def skewed_cases(seed=0):
             both = batched(cells, rng.random(cells.n_obs) < chances[codes])
             both.layers["truth"] = both.X.copy()
             yield "skewed", name, str(number), both
+
+
+def planted_cases():
+    rng, sets = np.random.default_rng(2), list(single_batches())  # the constants were chosen on other draws
+    yield from restained_cases(sets, rng)
+    yield from skewed_cases(sets, rng)
 
 
 def distinctness(tables, truth):
@@ -140,11 +157,36 @@ def distinctness(tables, truth):
 def measure(cells, **options):
     result = ck.pp.correct_batch(cells, "batch", copy=True, **options)
     before, after = medians(cells), medians(result)
-    scores = {"gap": gap(after), "kept": separation(after) / separation(before)}
-    if "truth" in cells.layers:
-        scores["distinct"] = distinctness(after, medians(cells, "truth"))
+    is_shared = pd.concat(before).dropna().index.get_level_values(1).duplicated().any()
+    scores = {"gap": gap(after) if is_shared else np.nan, "kept": separation(after) / separation(before)}
+    scores["distinct"] = distinctness(after, medians(cells, "truth")) if "truth" in cells.layers else np.nan
     return scores
 
 
+def main(cases="real", n_seeds=10):
+    rows = []
+    for kind, data, name, cells in {"real": real_cases, "planted": planted_cases}[cases]():
+        runs = pd.DataFrame([measure(cells, rng=seed) for seed in range(int(n_seeds))])
+        worst, peer = (
+            runs.agg({"gap": "max", "kept": "min", "distinct": "min"}),
+            measure(cells, method="cycombine"),
+        )
+        row = {"kind": kind, "unseen": data in UNSEEN, "data": data, "case": name, **worst}
+        rows.append(row | {"ratio": worst["gap"] / peer["gap"], "cycombine's distinct": peer["distinct"]})
+    table = pd.DataFrame(rows)
+    show("correct_batch: the gap between batches, its ratio to cyCombine's, and the separation kept", table)
+    summary = table.groupby(["kind", "unseen"], sort=False).agg(
+        cases=("ratio", "size"),
+        median_ratio=("ratio", "median"),
+        worst_ratio=("ratio", "max"),
+        over_target=("ratio", lambda ratios: (ratios > 0.8).sum()),
+        least_kept=("kept", "min"),
+        distinct=("distinct", "mean"),
+        by_cycombine=("cycombine's distinct", "mean"),
+    )
+    show("by kind", summary.reset_index())
+
+
 if __name__ == "__main__":
-    pass
+    logging.getLogger("cytokit").setLevel(logging.ERROR)
+    main(*sys.argv[1:])

@@ -11,7 +11,7 @@ from cytokit.methods.batch.base import thin
 from cytokit.methods.batch.curves import N_KNOTS, MarkerGrid
 from cytokit.methods.batch.matching import pair_up
 from cytokit.methods.batch.moving import Blend, move_cells
-from tests.batches import CENTRES, USUAL, balanced, gap, medians, separation, study
+from tests.batches import CENTRES, USUAL, balanced, gap, medians, restained, separation, study
 
 
 def corrected(cells, **options):
@@ -158,13 +158,31 @@ def test_cells_are_picked_by_weight_even_if_their_order_has_a_period(n_rows):
     assert (picked % 2).mean() == pytest.approx(0.75, abs=0.03)
 
 
-def test_a_dim_batch_of_t_cells_alone_finds_the_t_cells_of_another(shared):
+@pytest.mark.parametrize("others", ["10X_pbmc_5k_v3", "granja", "hao|pbmc_10k", "granja|malt"])
+def test_a_dim_batch_of_t_cells_alone_finds_the_t_cells_of_others(shared, others):
     cells = cite_seq()
-    cells = cells[cells.obs["study"].isin(["buus_2021_T", "10X_pbmc_5k_v3"])].copy()
+    cells = cells[cells.obs["study"].str.contains(f"buus|{others}")].copy()
     cells.obs["batch"] = cells.obs["study"]
     before, after = medians(cells), medians(corrected(cells))
     assert gap(after) < 0.2 * gap(before)
     assert separation(after) > 0.9 * separation(before)
+
+
+@pytest.mark.parametrize("kept", [["CD4 T"], ["B"], ["NK"], ["CD8 T", "Mono/DC"]])
+@pytest.mark.parametrize("gains", [(1 / 8, 1 / 3), (1 / 4, 4)])
+def test_a_restained_batch_of_few_lineages_finds_its_own(kept, gains):
+    cells = study([("A", "control", USUAL), ("B", "control", dict.fromkeys(kept, 1))] * 3, effect=0)
+    cut = (cells.obs["batch"] == "B").to_numpy()
+    cells.X[cut] = restained(cells.X[cut], gains, np.random.default_rng(0))
+    before, after = medians(cells), medians(corrected(cells))
+    assert gap(after) < 0.1 * gap(before)
+    assert separation({"A": after["A"]}) == pytest.approx(separation({"A": before["A"]}), rel=0.12)
+
+
+def test_shifts_larger_than_the_markers_ranges_are_removed():
+    cells = study(balanced())
+    cells.X[cells.obs["batch"] == "B"] += [8, -6, 5, 0, 12, -3]
+    assert gap(medians(corrected(cells))) < 0.08
 
 
 @pytest.mark.parametrize(("types", "others"), [(["B"], 0), (["CD4 T", "CD8 T"], 0.1), (["monocytes"], 0.1)])
