@@ -13,7 +13,7 @@ from cytokit._study.quality import uneven_removal
 from cytokit._study.replicates import require_distinct, require_one_gain
 from cytokit._study.subjects import allow_for_subjects
 from cytokit._study.tally import Tally
-from cytokit._vocabulary.columns import columns_for, is_control
+from cytokit._vocabulary.columns import columns_for, controls_first
 from cytokit.methods.stats import Design
 from cytokit.methods.stats.contrast import ANY, PAIRS, Contrast
 from cytokit.methods.stats.formula import parse_formula
@@ -32,9 +32,7 @@ def evident_question(samples: pd.DataFrame) -> tuple[str, tuple[str, ...]] | Non
     """Give the design and contrast that compare a sheet's groups, if its headings show them."""
     if (column := condition_column(samples)) is None:
         return None
-    groups = sorted(
-        map(str, samples[column].dropna().unique()), key=lambda name: (not is_control(name), name)
-    )
+    groups = controls_first(map(str, samples[column].dropna().unique()))
     if not 1 < len(groups) < len(samples):
         return None
     design = f"~ {_quoted(column)}"

@@ -6,6 +6,9 @@ from typing import Literal
 
 from cytokit._vocabulary.lists import entries, is_listed
 
+#: The name of a group that lacks something.
+_NEGATION = re.compile(r"0|false|no?|n\W?[rs]|u\W?s|non.*|.*(neg(ative)?\W*|[-−])", re.IGNORECASE)
+
 
 def columns_for(purpose: Literal["subject", "condition", "batch"], headings: Iterable[object]) -> list[str]:
     """Find the columns called ``patient``, ``DonorID``, ``Condition`` and the like, the likeliest first."""
@@ -35,9 +38,16 @@ def is_occasion(heading: str) -> bool:
     return bool(words & set(_list("occasions"))) and not words & set(_list("subject"))
 
 
-def is_control(level: str) -> bool:
+def is_control(level: object) -> bool:
     """Tell whether a group's name says that the others are compared with it."""
-    return is_listed(level, "columns.controls")
+    return is_listed(str(level), "columns.controls") or bool(_NEGATION.fullmatch(str(level).strip()))
+
+
+def controls_first(levels: Iterable[str]) -> list[str]:
+    """Sort groups by name, but first those such as ``healthy``, and then those such as ``non-responder``."""
+    return sorted(
+        levels, key=lambda name: (not is_listed(name, "columns.controls"), not is_control(name), name)
+    )
 
 
 def _list(*names: str) -> list[str]:

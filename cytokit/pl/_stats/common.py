@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from cytokit._core import provenance
 from cytokit._core.errors import InputError, listing
 from cytokit._study.tally import Tally
-from cytokit._vocabulary.columns import is_control
+from cytokit._vocabulary.columns import controls_first
 from cytokit.methods.stats.variables import as_labels
 from cytokit.pl._order import chosen
 from cytokit.pl._style import literal
@@ -113,7 +113,7 @@ def _control_first(levels: pd.Index, column: pd.Series, contrasts: list[str]) ->
                 return list(levels) if in_order else [second, *levels.drop(second)]
     if list(levels) != sorted(levels) or (column.dtype == "category" and column.cat.ordered):
         return list(levels)
-    return sorted(levels, key=lambda level: not is_control(level))
+    return controls_first(levels)
 
 
 def read_results(

@@ -10,8 +10,9 @@ import pandas as pd
 
 from cytokit._core.errors import InputError, listing
 from cytokit._core.storage import Storable
+from cytokit._vocabulary.columns import controls_first
 from cytokit.methods.stats.variables import as_labels, as_numbers, holds_labels, require_one_spelling
-from cytokit.tl._outcome.subjects import Subjects, is_blank, is_control
+from cytokit.tl._outcome.subjects import Subjects, is_blank
 
 Covariates: TypeAlias = str | Sequence[str] | None
 
@@ -88,4 +89,4 @@ def _levels(column: pd.Series, *, check_spelling: bool) -> list[str]:
         require_one_spelling(str(column.name), labels, "covariates=")
     if column.dtype == "category" and column.cat.ordered:
         return labels.categories.tolist()
-    return sorted(labels.categories, key=lambda level: (not is_control(level), level))
+    return controls_first(labels.categories)

@@ -1,6 +1,5 @@
 """From a sheet of samples to subjects and their tubes."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -13,16 +12,10 @@ from cytokit._core.adapter import Markers, Mask
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.log import logger
 from cytokit._core.storage import Storable
-from cytokit._formats.tables import Table, simplify
+from cytokit._formats.tables import Table
 from cytokit._vocabulary import columns
 from cytokit.methods.outcome.table import TubeViews
 from cytokit.tl._outcome.study import CohortReading, Data, Opened, Prepare, open_study
-
-#: Beside the vocabulary's control groups, these name the reference tube, or the class that is not predicted.
-_CONTROLS = re.compile(
-    "0|false|no|n|.*neg(ative)?|non.*|controls?|ctrl|healthy|hc|hd|normal|ref(erence)?|basal|baseline|pre"
-    "|(un|no)stim(ulated)?|untreated|uninfected|us|ns|nr|medium|media|dmso|vehicle|mock"
-)
 
 
 class StudyOptions(NamedTuple):
@@ -95,9 +88,7 @@ class SubjectGrouping(Storable):
                     "The samples of each %r are averaged. To keep tubes apart, pass tube_key=.", subject_key
                 )
             return cls(subject_key, None, [])
-        tubes = sorted(
-            set(_complete(sheet_column(study, tube_key))), key=lambda tube: (not is_control(tube), tube)
-        )
+        tubes = columns.controls_first(set(_complete(sheet_column(study, tube_key))))
         if reference is not None and str(reference) not in tubes:
             raise missing("tube", reference, tubes)
         tubes.sort(key=lambda tube: tube != str(reference))
@@ -174,12 +165,6 @@ def _complete(values: pd.Series) -> pd.Series:
     return values.astype(str)
 
 
-def is_control(level: object) -> bool:
-    """Tell whether a level is named like the one that others are compared with."""
-    name = str(level)
-    return name.endswith(("-", "−")) or columns.is_control(name) or bool(_CONTROLS.fullmatch(simplify(name)))
-
-
 def _tube_column(sheet: pd.DataFrame, subjects: pd.Series) -> str | None:
     """Find a column with as many levels as a subject has samples, and never the same twice in a subject."""
     most = subjects.value_counts().max()
@@ -192,7 +177,7 @@ def _tube_column(sheet: pd.DataFrame, subjects: pd.Series) -> str | None:
             and pd.MultiIndex.from_arrays([subjects, codes]).is_unique
         ):
             found.setdefault(codes.tobytes(), name)
-    named = [name for name in found.values() if any(map(is_control, sheet[name].unique()))] or [
+    named = [name for name in found.values() if any(map(columns.is_control, sheet[name].unique()))] or [
         *found.values()
     ]
     if len(named) > 1:

@@ -8,10 +8,10 @@ import pandas as pd
 
 from cytokit._core.errors import InputError, listing, missing
 from cytokit._core.storage import Storable
-from cytokit._vocabulary.columns import columns_for
+from cytokit._vocabulary.columns import columns_for, is_control
 from cytokit.methods.outcome.survival import Outcome
 from cytokit.tl._outcome.covariates import CovariateCoding, Covariates
-from cytokit.tl._outcome.subjects import Subjects, is_blank, is_control
+from cytokit.tl._outcome.subjects import Subjects, is_blank
 
 MIN_SUBJECTS = 4
 _RUN_OF_CELLS = 50
