@@ -11,8 +11,10 @@ import pandas as pd
 from anndata import AnnData
 
 from cytokit import tl
+from cytokit._core import adapter
 from cytokit._core.adapter import Markers
 from cytokit._core.errors import InputError, missing
+from cytokit._core.labellings import kept_model
 from cytokit._core.log import quiet
 from cytokit._core.method import describe
 from cytokit._formats.tables import Table
@@ -63,6 +65,15 @@ class Labellers:
         with quiet():
             label(cells, mask_obs=mask, rng=seed, **options)
         return time.perf_counter() - start
+
+    def twins(self, cells: AnnData) -> dict[str, list[str]]:
+        """List the reference's populations under each name that the last run gave to several."""
+        model = kept_model(cells, FOUND)
+        if self.reference is None or not isinstance(model.estimator, transfer.ProfileTransfer):
+            return {}
+        names = adapter.used_labels(adapter.categorical(self.reference, self.reference_key)).categories
+        joined = names.groupby(model.populations[model.estimator.joined_])
+        return {name: list(members) for name, members in joined.items() if len(members) > 1}
 
     def _tasks(self) -> dict[Any, Callable[..., Any]]:
         tasks: dict[Any, Callable[..., Any]] = {}

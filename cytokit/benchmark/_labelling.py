@@ -155,7 +155,8 @@ def labelling(
     reference, reference_key
         The CITE-seq reference for the methods of ``transfer_labels``, and its column if not ``label_key``.
     label_map
-        New names for populations and labels, given to both before they are compared.
+        New names for populations and labels, given to both before they are compared. Populations that
+        ``transfer_labels`` joined take their new name too, if they all have the same one.
     layer, markers, rng, n_jobs
         As in ``ck.tl.autogate``.
 
@@ -187,13 +188,19 @@ def labelling(
         cells.obs[KNOWN], cells.obs[_HIDDEN] = only(truth, ~held_out & ~groups.isna()), only(truth, held_out)
         seconds = labellers.run(chosen[title], cells, held_out, seed)
         table = get.confusion(cells, _HIDDEN, FOUND).rename_axis(index=label_key, columns=None)
-        table = _renamed(table, label_map) if label_map else table
+        table = _renamed(table, _with_twins(label_map, labellers.twins(cells))) if label_map else table
         setting = {"method": title, "held_out": ", ".join(fold), "seed": seed}
         rows.append(setting | _scores(table) | {"seconds": seconds})
         confusions[title] = table.add(confusions[title], fill_value=0).fillna(0)
     return LabellingComparison(
         pd.DataFrame(rows), {title: _aligned(table) / n_repeats for title, table in confusions.items()}
     )
+
+
+def _with_twins(label_map: Mapping[str, str], twins: dict[str, list[str]]) -> dict[str, str]:
+    """Add the joined names whose populations all get one new name."""
+    new = {name: {label_map.get(member, member) for member in members} for name, members in twins.items()}
+    return {name: own.pop() for name, own in new.items() if len(own) == 1} | dict(label_map)
 
 
 def _renamed(table: pd.DataFrame, label_map: Mapping[str, str]) -> pd.DataFrame:

@@ -46,6 +46,20 @@ def test_all_three_tasks_are_compared_under_common_names():
     np.testing.assert_allclose(ax.images[0].get_array(), 100 * np.eye(3, 4), atol=1)
 
 
+def test_joined_populations_take_the_new_name_that_they_share():
+    reference = planted_citeseq()
+    names = reference.obs["cell_type"].astype(object)
+    reference.obs["truth"] = names.mask(names == "B", np.where(np.arange(len(names)) % 2, "FO", "MZ"))
+
+    def recall(**label_map):
+        options = {"methods": ["profiles"], "reference": reference, "label_map": label_map}
+        result = ck.benchmark.labelling(planted_cells(n_samples=1), "truth", **options)
+        return result.populations.set_index("population").loc["B", "recall"]
+
+    assert recall(FO="B", MZ="B") > 0.98
+    assert recall(FO="B") == 0
+
+
 @pytest.mark.parametrize(
     ("method", "message"), [("lda", "two groups"), ("acdc", "marker_table="), ("x", "no method")]
 )
