@@ -129,6 +129,7 @@ def lines(
     order: Sequence[str] | None,
     palette: Mapping[str, Any] | None,
     ax: Axes | None,
+    title: str | None = None,
 ) -> Axes:
     """Draw a line for each row, with the legend beside the axes."""
     methods, colours = ordered(table.index, order), _style.palette(table.index, palette)
@@ -138,5 +139,6 @@ def lines(
         for method, shape in zip(methods, cycle(_SHAPES))
     ]
     names = [_style.literal(method) + notes.get(method, "") for method in methods]
-    ax.legend(drawn, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+    look = {"frameon": False, "fontsize": 9, "title_fontsize": 9, "alignment": "left"}
+    ax.legend(drawn, names, title=title, loc="upper left", bbox_to_anchor=(1, 1), **look)
     return ax

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from cytokit._core import adapter
 from cytokit._core.adapter import Markers, Mask
@@ -110,8 +111,12 @@ class Scaling:
     ) -> Axes:
         """Draw the times on logarithmic axes, with each slope in the legend."""
         notes = {method: f" (slope {slope:.2f})" for method, slope in self.slopes.dropna().items()}
-        ax = _figures.lines(self.seconds, notes, order, palette, ax)
-        ax.set(xscale="log", yscale="log", xlabel="Cells", ylabel="Seconds")
+        ax = _figures.lines(self.seconds, notes, order, palette, ax, "A slope of 1 is linear")
+        ax.set(xscale="log", yscale="log", xlabel="Cells (log scale)", ylabel="Seconds (log scale)")
+        low, high = ax.get_ylim()
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.set_yticks([], minor=True)
         sizes = self.seconds.columns
         ax.set_xticks(sizes, [f"{size / 1000:.4g}k" for size in sizes])
         ax.set_xticks([], minor=True)
