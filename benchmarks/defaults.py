@@ -208,19 +208,9 @@ def transfer():
 
 
 def pre_gated():
-    """One lineage of himc_pbmc_mass at a time, which must get its name or none."""
-    rows, counts, mass = [], cite_seq(transformed=False), raw_set("himc_pbmc_mass")
-    for source in "hao_2020", "10X_pbmc_5k_nextgem", "granja_2019_bmmc":
-        for lineage in "CD4 T", "CD8 T", "B", "NK", "monocyte":
-            cells = part(mass, "lineage", lineage)
-            ck.tl.transfer_labels(cells, part(counts, "study", source), "label", key_added="found")
-            found = cells.obs["found"]
-            shares = {
-                "right": found.astype(str).str.startswith(lineage).mean(),
-                "unknown": found.isna().mean(),
-            }
-            rows.append({"data": lineage, "unseen": source != "hao_2020"} | shares)
-    summarise("transfer_labels: the share of one pre-gated lineage", rows, ["right", "unknown"])
+    from benchmarks.pre_gated import transfer  # which reads its sets through this module
+
+    transfer()
 
 
 def batch():

@@ -178,7 +178,7 @@ def scores():
     )
 
 
-def _verdicts(truth, found):
+def verdicts(truth, found):
     """Share out cells as right, wrong, or unknown. "T" for a kind of T cell is coarser, not wrong."""
     truth, found = _pairs(truth, found)
     is_open = found.isna() | ((found == "T") & truth.str.endswith("T"))
@@ -198,7 +198,7 @@ def dropped():
         for _ in range(5):
             lost = rng.choice(stains, len(stains) // 4, replace=False)
             found = named(cells[:, ~cells.var_names.isin(lost)].copy())["lineage"]
-            rows.append({"data": name, **_verdicts(cells.obs["truth"], found), "lost": " ".join(lost)})
+            rows.append({"data": name, **verdicts(cells.obs["truth"], found), "lost": " ".join(lost)})
     table = pd.DataFrame(rows)
     show(
         "a quarter of the markers dropped, five times",
@@ -217,8 +217,8 @@ def _alone(title, studies):
             part = cells[truth == lineage][:10_000].copy()
             if name in RAW:
                 ck.pp.arcsinh(part)  # as if only these cells had been exported
-            found = _verdicts(part.obs["truth"], named(part)["lineage"])
-            before = _verdicts(part.obs["truth"], within[part.obs_names])
+            found = verdicts(part.obs["truth"], named(part)["lineage"])
+            before = verdicts(part.obs["truth"], within[part.obs_names])
             rows.append({"data": name, "lineage": lineage, **found, "wrong within all": before["wrong"]})
     table = pd.DataFrame(rows)
     show(f"one lineage alone, {title}: the mean of {len(table)}", [table.mean(numeric_only=True)])
