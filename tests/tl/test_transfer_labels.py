@@ -131,6 +131,51 @@ def test_a_few_cells_of_other_lineages_are_not_taken_for_pre_gating(shared):
     assert (cells.obs["found"][cells.obs["label"] == "Monocytes"] == "monocytes").mean() > 0.8
 
 
+@pytest.mark.parametrize("present", [["B"], ["CD8 T"], ["B", "CD4 T"]])
+def test_a_pre_gated_lineage_that_the_reference_lacks_is_unknown_and_named_in_a_warning(present, caplog):
+    cells, reference = planted_cells(500), planted_citeseq()
+    cells = cells[cells.obs["truth"].isin(present)].copy()
+    ck.tl.transfer_labels(cells, reference[reference.obs["cell_type"] != present[0]], "cell_type")
+    is_lacking = cells.obs["truth"] == present[0]
+    assert cells.obs["cell_type"].isna().eq(is_lacking).mean() > 0.98
+    assert f"of the lineage {present[0]!r}" in caplog.text
+
+
+def test_real_lineages_that_the_reference_lacks_get_no_other_name(shared):
+    mass, reference = raw_set("himc_pbmc_mass"), part(cite_seq(transformed=False), "study", "hao_2020")[::3]
+    for lineage, label in ("CD8 T", "CD8 T"), ("NK", "NK"), ("monocyte", "monocytes"):
+        is_gated = mass.obs["lineage"].isin([lineage, "B"]) & (np.arange(mass.n_obs) % 4 == 0)
+        cells = mass[is_gated].copy()
+        ck.tl.transfer_labels(cells, reference[reference.obs["label"] != label], "label", key_added="found")
+        found = cells.obs.groupby("lineage", observed=True)["found"]
+        assert found.get_group(lineage).isna().mean() > 0.9
+        assert (found.get_group("B") == "B").mean() > 0.95
+
+
+def test_monocytes_with_dim_cd14_are_known_by_markers_that_the_reference_lacks(shared):
+    cells = part(ck.datasets.load("levine32")[::4], "label", "Monocytes")
+    reference = part(cite_seq(transformed=False), "study", "hao_2020")[::3]
+    ck.tl.transfer_labels(cells, reference, "label", key_added="found")
+    assert (cells.obs["found"] == "monocytes").mean() > 0.9
+
+
+def test_one_label_for_all_t_cells_holds_both_kinds(shared):
+    cells = raw_set("himc_pbmc_mass")[::6].copy()
+    reference = part(cite_seq(transformed=False), "study", "10X_pbmc_5k_v3")
+    reference.obs["coarse"] = reference.obs["label"].astype(object).replace(["CD4 T", "CD8 T"], "T")
+    ck.tl.transfer_labels(cells, reference, "coarse")
+    is_t = (cells.obs["coarse"] == "T").groupby(cells.obs["lineage"], observed=True).mean()
+    assert is_t[["CD4 T", "CD8 T"]].min() > 0.95
+
+
+def test_a_population_of_no_lineage_keeps_its_name(cells):
+    reference = planted_citeseq()
+    cells.X[cells.obs["truth"] == "Mono/DC", 3] += 4  # CD19 beside CD14, as a leukaemia may have
+    reference.X[reference.obs["cell_type"] == "Mono/DC", 3] *= 55
+    ck.tl.transfer_labels(cells, reference, "cell_type")
+    assert agreement(cells, "cell_type") > 0.97
+
+
 def test_real_marrow_is_named_from_abseq(shared):
     cells, reference = ck.datasets.load("levine32"), ck.datasets.load("triana_abseq")
     names = pd.read_csv(shared / "data/triana_abseq/label_map_levine32.csv", index_col="label")[
@@ -139,7 +184,7 @@ def test_real_marrow_is_named_from_abseq(shared):
     truth = cells.obs.pop("label").astype(str).replace(names)
     ck.tl.transfer_labels(cells, reference, "label")
     right = cells.obs["label"].astype(str).replace(names) == truth
-    assert right.mean() > 0.82
+    assert right.mean() > 0.85
     assert right.groupby(truth).mean().mean() > 0.7
     assert len(ck.get.marker_matches(cells, "label").dropna()) == 23
 

@@ -1,11 +1,14 @@
 """Naming groups of pre-gated cells, which cannot show how an antibody reads in the cytometer."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cytokit.methods.blocks.density import quantiles
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.labelling import softmax
-from cytokit.methods.blocks.positivity import BACKGROUND, are_one_lineage, call_markers
+from cytokit.methods.blocks.positivity import BACKGROUND, Call, are_one_lineage, call_markers
+from cytokit.methods.transfer.groups import Groups
 
 #: Where negative and positive cells lie in a usual panel, in steps of an arcsinh scale, and the SD of that.
 _LEVELS, _DOUBTS = (0.3, 3.6), (0.6, 1.3)
@@ -15,34 +18,43 @@ _ROUNDS = 10
 _IMPURITY = 0.02
 
 
-def pre_gated_verdicts(
-    cells: np.ndarray, groups: np.ndarray, sizes: np.ndarray, reference: np.ndarray, labels: np.ndarray
-) -> np.ndarray | None:
-    """Give each group's chance of being each population, and lastly its misfit; or ``None`` if not pre-gated.
+def by_usual_levels(
+    cells: np.ndarray,
+    groups: Groups,
+    reference: np.ndarray,
+    labels: np.ndarray,
+    calls: Sequence[Call] | None,
+    is_known: bool | None,
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Give each group's chance of being each population, and its misfit; or ``None`` if not pre-gated.
 
-    The ``reference`` has negative cells at 0 and positive ones at 1.
+    The ``reference`` has negative cells at 0 and positive ones at 1. Unless it ``is_known`` that the cells
+    are of one lineage, their markers must show it.
     """
-    if not are_one_lineage(cells, calls := call_markers(cells)):
+    calls, sizes = calls or call_markers(cells), groups.sizes
+    if not is_known and not are_one_lineage(cells, calls):
         return None
-    steps = (groups - [call.zero for call in calls]) / [call.unit for call in calls]
+    steps = (groups.centres - [call.zero for call in calls]) / [call.unit for call in calls]
     shares = prior = np.maximum(np.bincount(labels) / len(labels), 1e-100)
     profiles = np.nan_to_num(group_means(reference, labels, len(prior)))
     expected, doubt = (np.interp(profiles, (0, 1), ends) for ends in (_LEVELS, _DOUBTS))
     squares = ((steps[:, None] - expected) / doubt) ** 2
-    fits = -(np.log(doubt) + (_FREEDOM + 1) / 2 * np.log1p(squares / _FREEDOM)).sum(axis=2)
+    fits = groups.log_odds - (np.log(doubt) + (_FREEDOM + 1) / 2 * np.log1p(squares / _FREEDOM)).sum(axis=2)
     for _ in range(_ROUNDS):
         # A dim or bright stain misleads all groups alike, so each listens to the others more than usual.
-        chances = softmax(fits + 2 * np.log(shares))
+        chances = softmax(fits + np.log(shares) + np.log(shares * prior) / 2)
         shares = 0.1 * prior + 0.9 * np.average(chances, axis=0, weights=sizes)
-    if np.average(_are_other_lineages(steps, chances @ profiles, sizes), weights=sizes) > _IMPURITY:
+    others = np.average(_are_other_lineages(steps, chances @ profiles, sizes), weights=sizes)
+    if not is_known and others > _IMPURITY:
         return None
 
     # Being brighter than usual does not make cells another population.
     best = chances.argmax(axis=1)
     misfit = (np.abs(np.minimum(steps, _LEVELS[1] + _DOUBTS[1]) - expected[best]) / doubt[best]).max(axis=1)
     if np.average(steps, axis=0, weights=sizes).max() < BACKGROUND:
-        misfit[:] = np.inf  # cells with no stain at all might be anything whose marker is dim
-    return np.column_stack([chances, misfit])
+        # Cells with no stain at all might be anything whose marker is dim.
+        misfit[groups.named < 0.5] = np.inf
+    return chances, misfit
 
 
 def _are_other_lineages(steps: np.ndarray, profiles: np.ndarray, sizes: np.ndarray) -> np.ndarray:

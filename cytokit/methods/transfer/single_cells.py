@@ -10,16 +10,29 @@ from cytokit.methods.blocks.labelling import softmax
 _ROUNDS = 8
 #: The least variance of a marker, on the scale where positive cells are at 1.
 _LEAST_NOISE = 0.01
-#: Half of a group's verdict is shared among the populations within about this many SDs of it.
-_KINSHIP = 3
+#: This much of a group's verdict is shared among the populations within about this many SDs of it.
+_SHARED, _KINSHIP = 0.5, 3
 #: Many markers repeat each other's errors, so together they count as this many at most.
 _MOST_EVIDENCE = 10
+
+
+def with_kin(chances: np.ndarray, reference: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Share part of each group's chances among similar populations, and rule none out."""
+    sizes = np.bincount(labels)
+    means = np.nan_to_num(group_means(reference, labels, len(sizes)))
+    pooled = np.atleast_2d(np.cov((reference - means[labels]).T, ddof=0)) + _LEAST_NOISE * np.eye(
+        means.shape[1]
+    )
+    gaps = means[:, None] - means
+    squares = (gaps @ np.linalg.inv(pooled) * gaps).sum(axis=2)
+    kin = softmax(np.log(np.maximum(sizes, 1e-300)) / 2 - squares / _KINSHIP**2)
+    return (1 - _SHARED) * chances + _SHARED * chances @ kin + 1e-4
 
 
 class SingleCells(Storable):
     """A Gaussian for each population, and for each marker the line that moves the ``cells`` onto them.
 
-    ``by_groups`` is each cell's chance of being each population, by its groups.
+    ``by_groups`` holds each cell's odds of being each population, by its groups. None may be 0.
     """
 
     def __init__(
@@ -29,13 +42,8 @@ class SingleCells(Storable):
         self.means = np.nan_to_num(group_means(reference, labels, len(sizes)))
         own = class_covariances(reference, labels, self.means)
         self.covariances = own + _LEAST_NOISE * np.eye(cells.shape[1])
-        pooled = np.average(self.covariances, axis=0, weights=sizes)
-        gaps = self.means[:, None] - self.means
-        squares = np.einsum("abi,ij,abj->ab", gaps, np.linalg.inv(pooled), gaps)
-        kin = softmax(np.log(np.maximum(sizes, 1e-300)) / 2 - squares / _KINSHIP**2)
-        self.kin = (np.eye(len(sizes)) + kin) / 2
 
-        chances = by_groups @ self.kin
+        chances = by_groups / by_groups.sum(axis=1, keepdims=True)
         for _ in range(_ROUNDS):
             precisions = 1 / self.covariances.diagonal(axis1=1, axis2=2)
             weights = chances @ precisions
@@ -51,6 +59,4 @@ class SingleCells(Storable):
         """Give each cell's chance of being each population, from its own values and its groups' verdict."""
         moved = (cells * self.slope + self.offset).astype(np.float32)
         densities = log_densities(moved, self.means, self.covariances)
-        return softmax(
-            densities * min(1, _MOST_EVIDENCE / cells.shape[1]) + np.log(by_groups @ self.kin + 1e-4)
-        )
+        return softmax(densities * min(1, _MOST_EVIDENCE / cells.shape[1]) + np.log(by_groups))

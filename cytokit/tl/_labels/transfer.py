@@ -14,8 +14,12 @@ from cytokit._core.layers import spares_x
 from cytokit._core.log import logger
 from cytokit._core.parallel import use_cores
 from cytokit._core.seeds import Rng, resolve_seed
+from cytokit._study.positivity import marker_levels
 from cytokit._study.same_scale import scales_of
+from cytokit.methods.blocks.labelling import typical_rows
+from cytokit.methods.blocks.positivity import Call
 from cytokit.methods.transfer import METHODS, ProfileTransfer
+from cytokit.methods.transfer.profiles import MOST_CELLS
 from cytokit.methods.transfer.twins import SIMILAR, common_name
 from cytokit.tl._labels.assign import own_estimator, write_labels
 from cytokit.tl._labels.inputs import (
@@ -25,6 +29,7 @@ from cytokit.tl._labels.inputs import (
     require_transformed,
     shared_markers,
 )
+from cytokit.tl._labels.lineages import explain_lacking, find_lineages
 
 _FEWEST_MARKERS = 3
 _MOST_ANTIBODIES = 2000
@@ -98,11 +103,21 @@ def transfer_labels(
             "The reference looks normalised, but label transfer needs raw antibody counts. "
             "Name the layer that holds them with reference_layer=."
         )
+    codes, names = labels.codes[labelled].astype(np.int32), labels.categories
     with use_cores(n_jobs):
-        estimator.fit(counts.values, labels.codes[labelled].astype(np.int32), cells.values, cells.weights)
-    names = labels.categories
-    if isinstance(estimator, ProfileTransfer):
-        names = _name_twins(estimator, names)
+        if isinstance(estimator, ProfileTransfer):
+            drawn = typical_rows(cells.weights, MOST_CELLS, np.random.default_rng(seed))
+            rows = drawn if isinstance(cells.rows, slice) else cells.rows[drawn]
+            lineages = find_lineages(
+                adata, rows, layer, markers, pairs, reference[:, antibodies], reference_layer, labels.codes
+            )
+            calls = [Call(*row) for row in marker_levels(adata, layer, cells.markers).itertuples(index=False)]
+            estimator.fit(counts.values, codes, cells.values[drawn], lineages=lineages, calls=calls)
+            if lineages:
+                explain_lacking(lineages, estimator, cells.values[drawn])
+            names = _name_twins(estimator, names)
+        else:
+            estimator.fit(counts.values, codes, cells.values, cells.weights)
     key = key_added or label_key
     model = LabelModel(
         estimator,
