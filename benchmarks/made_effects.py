@@ -36,6 +36,10 @@ class Tube:
     saturated: float = 0.0
     #: The live monocytes' signal in the viability channel. Lymphocytes have 150.
     glow: float = 400
+    #: The gain of both scatter detectors.
+    gain: float = 1
+    #: The fraction of CD19 that is left in the viability channel.
+    spillover: float = 0
 
 
 SCENARIOS = {
@@ -45,6 +49,8 @@ SCENARIOS = {
     "saturation": (Tube(saturated=0.2), Tube(saturated=0.95)),
     "autofluorescence": (Tube(dead=0, glow=800), Tube(dead=0, glow=1500)),
     "all at once": (Tube(0.05, 0.02, 0.01, 0.2, 800), Tube(0.3, 0.3, 0.06, 0.95, 1500)),
+    "scatter gain": (Tube(debris=0.3), Tube(debris=0.3, gain=0.4)),
+    "spillover into the dye": (Tube(), Tube(spillover=0.5)),
 }
 
 
@@ -79,6 +85,8 @@ def events(tube, n_cells, rng):
         below = rng.uniform(0.98, 1, len(rows))
         values[rows, 12] = TOP * np.where(rng.random(len(rows)) < tube.saturated, 1, below)
     values[:, :2] *= rng.lognormal(0, 0.05)
+    values[:, :3] *= tube.gain
+    values[:, -1] += tube.spillover * values[:, 3 + STAINS.index("CD19")]
     values = np.c_[values.clip(max=TOP), np.linspace(0, 60, len(kind))]
     return values.astype("<f4"), kind, truth
 

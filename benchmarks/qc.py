@@ -1,10 +1,10 @@
 """Quality control: what the defaults remove and flag.
 
-python -m benchmarks.qc [authors] [removal] [flags]
+python -m benchmarks.qc [authors] [removal] [flags] [small] [bright] [mixed]
 
 ``flags`` plants 40 faults of each kind, on the arcsinh scale, and compares samples within the groups that
 ``STUDIES`` names. On a file's own clock, flowCut also marks sparse stretches, so ``removal`` shuffles events
-onto an even one.
+onto an even one. The last three parts change real files so as to put live cells at risk.
 """
 
 import sys
@@ -15,6 +15,7 @@ import pandas as pd
 from anndata import AnnData
 
 import cytokit as ck
+from benchmarks import _qc_cases as cases
 from benchmarks._tools import data_folder, show
 
 STUDIES = {
@@ -41,13 +42,7 @@ def study(name):
 
 def labelled(name):
     """Clean a raw study, and add its authors' verdict and labels."""
-    folder = data_folder() / "data" / name
-    panel = folder / "markers.csv"
-    cells = ck.io.read_study(folder / "samples.csv", panel=panel if panel.exists() else None)
-    for step in ck.pp.compensate, ck.pp.arcsinh, ck.pp.quality_control:
-        step(cells)
-    labels = pd.read_parquet(folder / "labels.parquet")
-    return cells.obs.assign(clean=labels["clean"].to_numpy(bool), lineage=labels["lineage"].array)
+    return cases.prepared(name).obs
 
 
 def duplicate_gaps(obs):
@@ -62,7 +57,7 @@ def duplicate_gaps(obs):
 
 def authors():
     rows = []
-    for name in "activation_mouse", "lyoplate_dc_mono_nk", "flowsom_mouse":
+    for name in cases.GATED:
         obs = labelled(name)
         removed = 100 * (~obs["qc_pass"]).groupby(obs["clean"]).mean()
         gaps = duplicate_gaps(obs) if obs["sample"].nunique() > 1 else [np.nan] * 3
@@ -162,6 +157,68 @@ def flags(trials=40):
     show("Samples flagged for a marker, and the share of planted faults found", rows)
 
 
+def small():
+    rows = []
+    for name in *cases.GATED, *cases.FILES:
+        row = {"source": name}
+        for factor, share in (2, 1), (3, 1), (5, 1), (8, 1), (5, 0.15):
+            found = cases.percent_removed(cases.beside_large_cells(cases.real(name), factor, share))
+            row[f"x{factor}" + ", few" * (share < 1)] = f"{found['at risk']:.1f} / {found['junk']:.0f}"
+        rows.append(row)
+    show("Unstained cells beside cells so many times as large: % of them lost / % of the junk removed", rows)
+
+
+def bright():
+    rows = []
+    for cause in "spillover", "spread", "over-compensation", "dump, with a marker", "dump, no marker":
+        for name in *cases.GATED, "Aurora unmixed":
+            row = {"cause": cause, "source": name}
+            for sds in 10, 30, 100:
+                found = cases.percent_removed(cases.bright_in_dye(cases.real(name), cause, sds))
+                row[f"{sds} SDs"] = f"{found['at risk']:.1f} / {found['junk']:.0f}"
+            rows.append(row)
+    show(
+        "Small live cells that are bright in the dye's channel: % of them lost / % of the junk removed", rows
+    )
+
+
+def mixed():
+    gains = {
+        "scatter x1.25": (cases.SCATTER, 1.25),
+        "scatter x1.6": (cases.SCATTER, 1.6),
+        "scatter x0.4": (cases.SCATTER, 0.4),
+        "pulse height x0.6": (["FSC-H"], 0.6),
+        "dye x10": ([cases.DYE], 10),
+    }
+    studies, rows = {"the three gated studies": list(map(cases.real, cases.GATED))}, []
+    for name in *cases.GATED, "FC500 blood":
+        table = cases.real(name)
+        studies[f"{name} + tumour"] = table, cases.tumour(table)
+        for label, (columns, factor) in gains.items():
+            if columns[0] in table:
+                studies[f"{name} + {label}"] = table, cases.with_gain(table, columns, factor)
+    for name, parts in studies.items():
+        changes = pd.DataFrame([together - alone for alone, together in cases.alone_and_together(*parts)])
+        rows.append(
+            {
+                "study": name,
+                "more cells lost": changes["cell"].max(),
+                "more junk kept": -changes["junk"].min(),
+            }
+        )
+    show("Cleaned together against alone, in percentage points, in the part that fares worst", rows)
+
+    rows = []
+    for name in *cases.GATED, "FC500 blood":
+        found = {sd: cases.percent_removed(cases.drifting(cases.real(name), sd)) for sd in (0, 0.1, 0.2, 0.4)}
+        rows.append(
+            {"source": name}
+            | {f"SD {sd}": f"{it['cell']:.1f} / {it['junk']:.0f}" for sd, it in found.items()}
+        )
+    show("16 samples whose log scatter gains vary: % of the cells lost / % of the junk removed", rows)
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["authors", "removal", "flags"]:
-        {"authors": authors, "removal": removal, "flags": flags}[part]()
+    parts = {part.__name__: part for part in (authors, removal, flags, small, bright, mixed)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,15 @@ OWN_GATE = "gate"
 _VERSION = 1
 
 
+class CutGroup(NamedTuple):
+    """Samples that have cuts of their own."""
+
+    number: int
+    #: Why, as the rest of a sentence that begins with the group.
+    reason: str
+    notes: dict[str, str]
+
+
 @dataclass(frozen=True)
 class Cuts:
     """What was decided about a study's events."""
@@ -43,11 +53,23 @@ class Cuts:
     channels: dict[str, list[str]]
     #: The gates that would take too much of the study. What they find is counted, and kept.
     held_back: GateTree = field(default_factory=GateTree)
+    #: Each sample's group, if the study has several. The gates and notes above are then the first group's.
+    groups: dict[str, CutGroup] = field(default_factory=dict)
 
     def of_sample(self, *samples: str) -> "Cuts":
         """Leave out the other samples' drift, for a worker or a cache key."""
-        own = {name: self.gates.adjustments[name] for name in samples if name in self.gates.adjustments}
-        return replace(self, gates=GateTree(self.gates.gates, own))
+        gates, held_back = (
+            GateTree(
+                tree.gates, {name: tree.adjustments[name] for name in samples if name in tree.adjustments}
+            )
+            for tree in (self.gates, self.held_back)
+        )
+        groups = {name: self.groups[name] for name in samples if name in self.groups}
+        return replace(self, gates=gates, held_back=held_back, groups=groups)
+
+    def group_of(self, sample: str) -> CutGroup:
+        """Give a sample's group."""
+        return self.groups.get(sample, CutGroup(1, "", self.notes))
 
     def to_json(self) -> str:
         """Write the cuts as versioned JSON."""
@@ -88,8 +110,20 @@ def outside(gates: dict[Path, Gate], read: Block, n_events: int) -> dict[Path, n
 
 def gate_table(cuts: Cuts, samples: Iterable[str]) -> pd.DataFrame:
     """Put each sample's gates in a row of their own, so that the tables of single files can be joined."""
-    rows = [(sample, cuts.of_sample(sample).gates.to_json() if cuts.gates else "") for sample in samples]
-    return pd.DataFrame(rows, columns=[schema.SAMPLE, "gates"])
+    rows = [
+        (sample, cuts.of_sample(sample).gates.to_json() if cuts.gates else "", *cuts.group_of(sample)[:2])
+        for sample in samples
+    ]
+    return pd.DataFrame(rows, columns=[schema.SAMPLE, "gates", "cut_group", "cut_reason"])
+
+
+def cut_groups(adata: AnnData) -> pd.DataFrame:
+    """Give each sample's ``cut_group`` and ``cut_reason``; no rows if all samples share their cuts."""
+    table, columns = provenance.stored(adata, "qc_gates"), ["cut_group", "cut_reason"]
+    if table is None or "cut_group" not in table or not (table["cut_group"] > 1).any():
+        return pd.DataFrame(columns=columns)
+    table = table.dropna(subset=columns).astype({schema.SAMPLE: str, "cut_group": int, "cut_reason": str})
+    return table.set_index(schema.SAMPLE)[columns]
 
 
 def cleaning_gates(adata: AnnData) -> GateTree:

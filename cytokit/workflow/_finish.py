@@ -129,7 +129,7 @@ class StudyAtWork:
             own = of_probe[sample]
             rows[own] = found.results[sample].of_cells(np.append(places, -1), marks.supercells[own])
         warn_of_spillover(self.probe, rows >= 0)
-        events = Events(self.probe.X, rows, marks.reasons)
+        events = Events(self.probe.X, rows, marks.reasons, adapter.samples(self.probe))
         report = Report(analysis, tables, events, self.warnings, self.preparation.reason, self.excluded)
         report.write(self.folder.staging / REPORT)
         return key

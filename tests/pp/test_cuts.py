@@ -49,8 +49,14 @@ class Sample:
         self.table.loc[rows, SCATTER] = [7000, 6000, 2500] * self.spread(rows, 0.3)
         self.unstain(rows)
 
-    def dead(self, share=0.1):
-        rows = self.take(share, "dead")
+    def platelets(self):
+        rows = self.take(0.2, "debris")
+        self.table.loc[rows, SCATTER] = [12_000, 10_000, 4000] * self.spread(rows, 0.2)
+        self.table.loc[rows, ["SSC-A"]] *= self.spread(rows, 0.3)
+        self.unstain(rows)
+
+    def dead(self, share=0.1, among=tuple(POPULATIONS)):
+        rows = self.take(share, "dead", among)
         self.table.loc[rows, PULSE] *= 0.75
         self.table.loc[rows, ["Zombie"]] = 15_000 * self.spread(rows, 0.35)
 
@@ -64,6 +70,32 @@ class Sample:
 
     def small_t_cells(self):
         self.table.loc[self.take(0.3, "small", ["CD4 T", "CD8 T"]), SCATTER] *= 0.35
+
+    def tumour(self, size=5):
+        """Leave the blood unstained, beside far larger cells."""
+        self.unstain(np.ones(len(self.kind), bool))
+        rows = self.take(0.5, "tumour")
+        self.table.loc[rows, SCATTER] = np.array([70e3, 60e3, 40e3]) * size * self.spread(rows, 0.2)
+        self.table.loc[rows, ["SSC-A"]] *= self.spread(rows, 0.2)
+        self.table.loc[rows, ["CD34"]] = 6000 * self.spread(rows, 0.3)
+        self.table[SCATTER] /= size
+
+    def spill(self, fraction, spread=0):
+        amount = self.table["CD19"].clip(lower=0)
+        self.table["Zombie"] += fraction * amount + spread * np.sqrt(amount) * self.rng.normal(
+            size=len(amount)
+        )
+
+    def dump(self, level, rows=None):
+        rows = self.kind == "B" if rows is None else rows
+        self.table.loc[rows, ["Zombie"]] += level * self.spread(rows, 0.25)
+
+    def dead_only(self, fraction=0):
+        """Put a marker on the dead cells alone: Annexin V, or the dye's own spillover."""
+        rows = self.kind == "dead"
+        self.table.loc[rows, ["CD34"]] = 30_000 * self.spread(rows, 0.4)
+        if fraction:
+            self.table["CD34"] = fraction * self.table["Zombie"] + self.rng.normal(0, 60, len(rows))
 
     def blasts(self):
         rows = self.take(0.09, "blast", ["CD4 T"])
@@ -127,6 +159,25 @@ CASES = {
     "brighter dye": lambda s: (s.dead(), s.gain("Zombie", 1, 4)),
     "drifting scatter": lambda s: (s.debris(), s.dead(), s.gain(SCATTER, 0.7, 1, 1.2)),
     "drifting area": lambda s: (s.doublets(), s.gain("FSC-H", 0.8, 1.1)),
+    "unstained cells beside a tumour": lambda s: (s.debris(), s.tumour()),
+    "compact debris far below lymphocytes": lambda s: s.platelets(),
+    "spillover into the dye": lambda s: (s.dead(), s.spill(0.5)),
+    "spillover and no dead cells": lambda s: s.spill(2),
+    "spillover on one day": lambda s: (s.dead(), s.spill(0.5 * (s.number % 2))),
+    "spread into the dye": lambda s: (s.dead(), s.spill(0, 25)),
+    "over-compensated dye": lambda s: (s.dead(), s.spill(-0.3)),
+    "B cells in a dump channel": lambda s: (s.dead(), s.dump(3000)),
+    "cells that glow and have no marker": lambda s: (
+        s.dead(),
+        s.dump(2500, s.take(0.3, "glowing", ["CD4 T"])),
+    ),
+    "Annexin V": lambda s: (s.dead(), s.dead_only()),
+    "the dye spills into a marker": lambda s: (s.dead(), s.dead_only(0.3)),
+    "a kind of cell that died whole": lambda s: (s.dead(), s.dead(1, ["B"])),
+    "two instruments": lambda s: (s.junk(), s.gain(SCATTER, 1, 0.15)),
+    "two scalings of the area": lambda s: (s.junk(), s.gain("FSC-H", 1, 0.5)),
+    "two gains of the dye": lambda s: (s.junk(), s.gain("Zombie", 1, 0.03)),
+    "a tube of debris": lambda s: s.debris(0.1 if s.number else 1),
 }
 
 
@@ -148,6 +199,16 @@ def test_junk_goes_and_every_kind_of_cell_stays(case):
 )
 def test_other_exports_are_cleaned_too(scale):
     assert_cleaned(study(Sample.junk, scale=scale), removed=0.85)
+
+
+def test_dumped_cells_as_bright_as_the_dead_stay_with_the_dead_of_their_kind():
+    assert_cleaned(study(lambda s: (s.dead(), s.dump(15_000))), removed=0.85)
+
+
+def test_the_debris_of_the_demo_goes(tmp_path):
+    cells = ck.datasets.simulate(tmp_path, n_samples=2, n_cells=4000)
+    ck.pp.quality_control(cells, filters="debris", flowcut=False)
+    assert (cells.obs["qc_debris"] == (cells.obs["artefact"] == "debris")).mean() > 0.998
 
 
 def test_gain_changes_nothing():

@@ -10,6 +10,7 @@ from anndata import AnnData
 from cytokit._core import adapter, schema
 from cytokit._core.errors import missing
 from cytokit._study.beads import with_doubts
+from cytokit._study.cuts import cut_groups
 from cytokit._study.quality import FINDINGS, Summary, quality_summary
 from cytokit.methods.qc import cohort
 from cytokit.methods.qc.filters import FILTERS
@@ -50,10 +51,14 @@ def sample_quality(
     compared with, and ``note`` anything else. Then ``flagged``, ``n_events``, ``n_kept``,
     ``percent_removed``, ``percent_margin``, the ``worst_marker`` and its ``worst_score``, and each check:
     ``few_cells``, ``many_removed``, ``off_scale``, ``held_back``, ``unsteady``, ``shifted`` and
-    ``time_order``.
+    ``time_order``. If groups of samples got cuts of their own, ``cut_group`` and ``cut_reason`` say which
+    and why.
     """
     summary = quality_summary(adata)
-    return with_doubts(judge(summary, peer_codes(adata, summary, groupby), threshold, min_cells)[0], adata)
+    verdicts = with_doubts(
+        judge(summary, peer_codes(adata, summary, groupby), threshold, min_cells)[0], adata
+    )
+    return verdicts.join(groups) if len(groups := cut_groups(adata)) else verdicts
 
 
 def marker_shifts(adata: AnnData, *, groupby: str | Sequence[str] | None = None) -> pd.DataFrame:

@@ -3,11 +3,12 @@
 Dyes are read on an arcsinh scale, on which a step of 1 is nearly a factor of 3.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from cytokit.methods.qc import glow
 from cytokit.methods.qc.landmarks import (
     FEWEST_EVENTS,
     TOO_FEW,
@@ -23,6 +24,8 @@ from cytokit.methods.qc.landmarks import (
 
 #: Live cells of one kind lie within this distance of their dimmest twentieth.
 _DIMMEST, _LIVE_RANGE = 0.05, 1.6
+#: That twentieth is no lower in plain noise. What lies further down is another dye's spread.
+_LOWEST = -0.7
 #: A peak of dead cells is at least this far above the live ones; dead cells that make no peak, further.
 _APART, _FAR_APART = 1.7, 2.5
 #: Live cells may be brighter by this power of their scatter, and by this much at most.
@@ -39,8 +42,9 @@ def dim_events(dye: np.ndarray, cofactor: float) -> np.ndarray:
     if len(dye) < FEWEST_EVENTS:
         return np.ones(len(dye), bool)
     level = np.arcsinh(dye / cofactor)
-    found = _dead_peak(level, np.median(level[level < np.quantile(level, _DIMMEST) + _LIVE_RANGE]), level[:0])
-    return level < (found[0] if found else np.inf)
+    is_dim = level < max(np.quantile(level, _DIMMEST), _LOWEST) + _LIVE_RANGE
+    found = _dead_peaks(level, np.median(level[is_dim].clip(min=_LOWEST)), level[:0])
+    return level < (found[0][0] if found else np.inf)
 
 
 def separation(dye: np.ndarray, cofactor: float) -> float:
@@ -52,21 +56,27 @@ def learn_dead(
     dye: np.ndarray,
     cofactor: float,
     scatter: Sequence[np.ndarray],
+    stains: np.ndarray,
     debris: np.ndarray,
     samples: np.ndarray,
     n_samples: int,
-) -> tuple[Cut, int]:
+) -> tuple[Cut, int, dict[int, Cut]]:
     """Outline the live cells on the dye and on side or forward ``scatter``, and say which of the two.
 
     The cut lies at the foot of the dead cells' peak. It rises over large, granular cells, which take up more
     dye and glow by themselves while they are alive. Most dead cells may have gone with the debris, so their
     peak is also sought with the dye of the ``debris`` put back.
+
+    Live cells that some of the ``stains`` make bright get further outlines, on that stain and the dye.
     """
     if len(dye) < FEWEST_EVENTS:
-        return TOO_FEW, 0
+        return TOO_FEW, 0, {}
     level = np.arcsinh(dye / cofactor)
-    is_dim = level < sample_quantile(level, samples, n_samples, _DIMMEST)[samples] + _LIVE_RANGE
-    own = sample_quantile(level[is_dim], samples[is_dim], n_samples, 0.5)
+    dimmest = sample_quantile(level, samples, n_samples, _DIMMEST).clip(min=_LOWEST)
+    is_dim = level < dimmest[samples] + _LIVE_RANGE
+    is_plain = is_dim & (level > 2 * _LOWEST)
+    is_plain = is_plain if is_plain.any() else is_dim
+    own = sample_quantile(level[is_plain], samples[is_plain], n_samples, 0.5)
     live = float(np.median(own))
     # A sample whose dimmest cells are as bright as dead ones is a killed control, and is not followed.
     shifts = bounded(own - live, _MOST_DRIFT) * np.exp(-(((own - live) / _FAR_APART) ** 6))
@@ -76,12 +86,17 @@ def learn_dead(
     growth = sum((size.offsets for size in sizes), np.zeros(len(level)))
     # Cells do not grow as they die, so a bright peak of large ones is no peak of dead ones.
     is_small = sizes[-1].offsets < 0.2 if sizes else np.ones(len(level), bool)
-    small, large = level[is_small], level[~is_small]
-    found = _dead_peak(small, live, large)
-    if found := found or _dead_peak(np.r_[small, np.arcsinh(debris / cofactor)], live, large):
-        (flat, dead), note = found, "the bright peak of the dye"
+    typical = glow.typicality([size.offsets for size in sizes], is_dim)
+    regions = list(glow.marker_regions(stains, level, live, live + _APART, typical, samples))
+    inside = [region.holds(stains, level) for region in regions]
+    is_asked = is_small & ~(np.any(inside, axis=0) & (level > live + 1))
+    small, large = level[is_asked], level[~is_small]
+    found = _dead_peaks(small, live, large)
+    if found := found or _dead_peaks(np.r_[small, np.arcsinh(debris / cofactor)], live, large):
+        flat, dead = _beyond_intact_cells(found, small, typical[is_asked])
+        note = "the bright peak of the dye"
     else:
-        spread = np.quantile(level[is_dim], 0.84) - np.median(level[is_dim])
+        spread = np.quantile(level[is_plain], 0.84) - np.median(level[is_plain])
         flat, dead = live + max(_FAR_APART, 5 * spread), np.inf
         note = "far more dye than live cells have"
     lines = []
@@ -90,16 +105,35 @@ def learn_dead(
         lines.append((knots, np.maximum(flat, limits)))
     if all(np.ptp(limits) == 0 for _, limits in lines):
         top = max([flat, *(limits[0] for _, limits in lines)])
-        return Cut(note, box(y=(-np.inf, cofactor * np.sinh(top))), drift), 0
+        cut, best, is_lost = Cut(note, box(y=(-np.inf, cofactor * np.sinh(top))), drift), 0, level >= top
+    else:
+        # The better plot spares more of the bright cells that are large, and fewer of those that are not.
+        worth = np.where(level > flat, np.sign(growth - _LARGE), 0)
+        kept = [level < np.interp(size.offsets, *line) for size, line in zip(sizes, lines, strict=True)]
+        best = int(np.argmax([worth[rows].sum() for rows in kept]))
+        corners = _below(np.exp(sizes[best].usual + lines[best][0]), cofactor * np.sinh(lines[best][1]))
+        cut = Cut(f"{note}, with room for large live cells", corners, drift * along(0, sizes[best].shifts))
+        is_lost = ~kept[best]
+    needed = _needed(regions, inside, is_lost)
+    return cut, best, {region.marker: Cut("", _outline(region, cofactor), drift) for region in needed}
 
-    # The better plot spares more of the bright cells that are large, and fewer of those that are not.
-    worth = np.where(level > flat, np.sign(growth - _LARGE), 0)
-    scores = [
-        worth[level < np.interp(size.offsets, *line)].sum() for size, line in zip(sizes, lines, strict=True)
-    ]
-    best = int(np.argmax(scores))
-    corners = _below(np.exp(sizes[best].usual + lines[best][0]), cofactor * np.sinh(lines[best][1]))
-    return Cut(f"{note}, with room for large live cells", corners, drift * along(0, sizes[best].shifts)), best
+
+def _needed(
+    regions: list[glow.Region], inside: list[np.ndarray], is_lost: np.ndarray
+) -> Iterator[glow.Region]:
+    """Choose the regions that each save a fair number of further events, the best first."""
+    while regions:
+        saved = [np.count_nonzero(rows & is_lost) for rows in inside]
+        if max(saved) < max(15, 0.001 * len(is_lost)):
+            return
+        yield regions[at := int(np.argmax(saved))]
+        is_lost = is_lost & ~inside[at]
+
+
+def _outline(region: glow.Region, cofactor: float) -> np.ndarray:
+    """Give a region's corners, with the marker in its cofactors and the dye in linear units."""
+    corners = _below(np.sinh(region.knots), cofactor * np.sinh(region.limits))
+    return np.c_[corners[:, 0].clip(min=np.sinh(region.knots[0])), corners[:, 1]]
 
 
 class _Size(NamedTuple):
@@ -124,11 +158,11 @@ def _below(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.array([*edge, (np.inf, -np.inf), (-np.inf, -np.inf)])
 
 
-def _dead_peak(level: np.ndarray, live: float, large: np.ndarray) -> tuple[float, float] | None:
-    """Find the foot and top of the first peak well above the live cells that is not of ``large`` ones."""
+def _dead_peaks(level: np.ndarray, live: float, large: np.ndarray) -> list[tuple[float, float]]:
+    """Find the foot and top of each peak well above the live cells that is not of ``large`` ones."""
     if len(level) < FEWEST_EVENTS:
-        return None
-    profile = Profile(level, _BANDWIDTH, 0.7)
+        return []
+    profile, found = Profile(level, _BANDWIDTH, 0.7), []
     for top in profile.tops:
         if (valley := profile.valley_below(top)) is None:
             continue
@@ -138,8 +172,31 @@ def _dead_peak(level: np.ndarray, live: float, large: np.ndarray) -> tuple[float
         n_small, n_large = (np.count_nonzero(np.abs(part - place) < 0.3) for part in (level, large))
         if place > live + _APART + fill / 2 and 4 * n_small > n_large:
             # Dying cells fill the valley, and are kept. An empty one is cut near its middle.
-            return max(min(valley[1], np.mean(valley) + 0.7), live + 1), place
-    return None
+            found.append((max(min(valley[1], np.mean(valley) + 0.7), live + 1), place))
+    return found
+
+
+def _beyond_intact_cells(
+    peaks: list[tuple[float, float]], level: np.ndarray, typical: np.ndarray
+) -> tuple[float, float]:
+    """Give the cut and the dead cells' peak. Dimmer peaks that scatter like live cells are spared.
+
+    That needs a brighter peak which does not: in a fixed sample, dead cells may scatter like live ones too.
+    """
+
+    def is_intact(place: float) -> bool:
+        near = typical[np.abs(level - place) < 0.3]
+        return len(near) > 0 and np.median(near) > glow.INTACT
+
+    if not (changed := [peak for peak in peaks if not is_intact(peak[1])]):
+        return peaks[0]
+    cut, dead = changed[0]
+    if len(usual := level[typical > 0.5]) >= FEWEST_EVENTS:
+        profile = Profile(usual, _BANDWIDTH, 0.7)
+        for top in profile.tops[1:]:
+            if (place := profile.grid[top]) < dead - 1 and is_intact(place):
+                cut = max(cut, min(place + 3 * profile.flank(top, 1), (place + dead) / 2))
+    return cut, dead
 
 
 def _bright_live_cells(

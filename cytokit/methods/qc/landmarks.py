@@ -94,10 +94,13 @@ def peak_shifts(
     values: np.ndarray, samples: np.ndarray, n_samples: int, start: float, width: float
 ) -> np.ndarray:
     """Measure how far each sample's peak lies from that of the whole study, which is near ``start``."""
-    (pooled,) = climb(values, np.zeros_like(samples), np.array([start]), width)
+    if n_samples == 1:
+        return np.zeros(1)
+    some = thinned(values, 15_000)
+    (pooled,) = climb(some, together := np.zeros(len(some), int), np.array([start]), width)
     # What was only a shoulder leads up to its neighbour, and then that peak is followed.
     if abs(pooled - start) > width / 2:
-        (pooled,) = climb(values, np.zeros_like(samples), np.array([pooled]), width, 40)
+        (pooled,) = climb(some, together, np.array([pooled]), width, 40)
     return climb(values, samples, np.full(n_samples, pooled), width) - pooled
 
 

@@ -10,11 +10,18 @@ from anndata import AnnData
 from cytokit._core import adapter, schema
 from cytokit._core.errors import InputError, missing
 from cytokit._study.axes import AxisReader
-from cytokit.methods.gates import Gate, GateTree, Not
+from cytokit.methods.gates import Gate, GateTree
 from cytokit.methods.gates.logic import Name
 from cytokit.methods.gates.shapes import Path
 from cytokit.pl._widget.document import Document
-from cytokit.pl._widget.handles import new_quadrant, new_shape, region, with_crossing, with_handles
+from cytokit.pl._widget.handles import (
+    new_quadrant,
+    new_shape,
+    regions,
+    with_crossing,
+    with_handles,
+    with_region,
+)
 from cytokit.pl._widget.scene import WHOLE, Look, Scene
 
 _UNDO_STEPS = 200
@@ -178,7 +185,7 @@ class Editor:
                 if crossing
                 else with_handles(shape, shown, grips)
             )
-            moved[member] = Not(shape) if isinstance(self.document.gate(member, sample), Not) else shape
+            moved[member] = with_region(self.document.gate(member, sample), drawn[member], shape)
         self.document.change(moved, sample, only_here)
         self._see(selected=path)
 
@@ -223,11 +230,14 @@ class Editor:
 
     def _turn_to(self, path: Path) -> None:
         """Show the channels of a population's gate, unless they are on show."""
-        if not (shape := region(self.document.gate(path, self.look.sample))):
-            return
         subjects, look = self.scene.subjects, self.look
-        columns = [subjects.index(own) for own in map(self.document.subject, shape.axes) if own in subjects]
-        if not set(columns) <= set(look.columns[: 1 if look.style == "histogram" else 2]):
+        planes = [
+            [subjects.index(own) for own in map(self.document.subject, shape.axes) if own in subjects]
+            for shape in regions(self.document.gate(path, look.sample))
+        ]
+        shown = set(look.columns[: 1 if look.style == "histogram" else 2])
+        if planes and not any(set(columns) <= shown for columns in planes):
+            columns = planes[0]
             self._on_channels([*columns, *(at for at in look.columns if at not in columns), *columns][:2])
             if len(columns) == 1 or look.style == "histogram":
                 self._on_style("histogram" if len(columns) == 1 else "density")

@@ -7,7 +7,7 @@ import numpy as np
 
 from cytokit._core.errors import InputError
 from cytokit.get._planes import Plane
-from cytokit.methods.gates import Axis, Ellipse, Gate, Not, Polygon, Quadrant, Rectangle, display
+from cytokit.methods.gates import Axis, Ellipse, Gate, Not, Or, Polygon, Quadrant, Rectangle, display
 from cytokit.methods.gates.shapes import Shape
 from cytokit.pl._widget.quadrants import Point
 
@@ -19,6 +19,19 @@ def region(gate: Gate | None) -> Shape | None:
     """Give the region of a gate that is one, or the outside of one, if it can be drawn."""
     inner = gate.operands[0] if isinstance(gate, Not) and len(gate.operands) == 1 else gate
     return inner if isinstance(inner, Shape) and len(inner.axes) <= 2 else None
+
+
+def regions(gate: Gate | None) -> list[Shape]:
+    """Give the regions of a gate that can be dragged: its only one, or each of those that it unites."""
+    parts = gate.operands if isinstance(gate, Or) else [gate]
+    return [shape for part in parts if (shape := region(part))]
+
+
+def with_region(gate: Gate | None, old: Shape, new: Shape) -> Gate:
+    """Make the same gate with one of its regions changed."""
+    if isinstance(gate, Or):
+        return Or(*(with_region(part, old, new) if region(part) == old else part for part in gate.operands))
+    return Not(new) if isinstance(gate, Not) else new
 
 
 def describe_shape(shape: Shape, crossing: Point | None, plane: Plane, sample: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from cytokit.methods.gates.logic import references
 from cytokit.methods.gates.membership import in_dependency_order
 from cytokit.methods.gates.shapes import Path, Shape
 from cytokit.pl._widget.document import Document
-from cytokit.pl._widget.handles import describe_shape, region
+from cytokit.pl._widget.handles import describe_shape, regions
 from cytokit.pl._widget.pictures import Window, picture
 from cytokit.pl._widget.tally import Tally
 
@@ -48,7 +48,7 @@ class Scene:
     def __init__(self, document: Document) -> None:
         self._document = document
         trees = [document.tree.gates_of(sample) for sample in (None, document.samples[0])]
-        shapes = [shape for tree in trees for gate in tree.values() if (shape := region(gate))]
+        shapes = [shape for tree in trees for gate in tree.values() for shape in regions(gate)]
         gated = [document.subject(axis) for shape in shapes for axis in shape.axes]
         #: The study's channels, and the ratios and unmixed dyes that gates are drawn on.
         self.subjects: list[Subject] = list(dict.fromkeys([*range(document.adata.n_vars), *gated]))
@@ -99,8 +99,12 @@ class Scene:
 
     def shapes(self, sample: str, plane: Plane) -> dict[Path, Shape]:
         """Give the regions of a sample's gates that lie on a plot."""
-        found = {path: region(self._document.gate(path, sample)) for path in self.beside}
-        return {path: shape for path, shape in found.items() if shape and plane.directions(shape, sample)}
+        return {
+            path: shape
+            for path in self.beside
+            for shape in regions(self._document.gate(path, sample))
+            if plane.directions(shape, sample)
+        }
 
     def _tally(self, sample: str, wanted: list[Path] | None = None) -> Tally:
         """Apply a sample's gates: all of them, or those that decide the ``wanted`` populations."""

@@ -24,7 +24,7 @@ from cytokit.methods.qc.filters import ADJUSTABLE, FILTERS
 from cytokit.pp._qc import flowcut as time_qc
 from cytokit.pp._qc.channels import Channels, find_channels, linear_layer
 from cytokit.pp._qc.events import Events
-from cytokit.pp._qc.learn import learn
+from cytokit.pp._qc.groups import learn
 from cytokit.pp._qc.screen import REASONS, File, Result, Tally, screen
 
 
@@ -44,8 +44,9 @@ def quality_control(
     """Mark the events that are not good single cells, and sum up each sample for the checks across samples.
 
     Run it after the transform, on the whole study. The cuts for debris, doublets and dead cells are learnt
-    once, from some events of every sample, and then follow each sample's drift a little. flowCut looks for
-    clogs, and of its stretches only those go that differ from the rest of their file.
+    once, from some events of every sample, and then follow each sample's drift a little. Samples whose cells
+    clearly lie elsewhere, as those of another tissue or instrument do, get cuts of their own. flowCut looks
+    for clogs, and of its stretches only those go that differ from the rest of their file.
 
     Parameters
     ----------
@@ -78,7 +79,7 @@ def quality_control(
     Sets ``obs["qc_pass"]``; ``obs["qc_reason"]``, the first test that an event failed; and for each filter
     a mask of what it found, such as ``obs["qc_doublet"]``. Nothing is removed. ``ck.get.event_filters``
     has the counts, ``ck.get.cleaning_gates`` the cuts, and ``ck.get.sample_quality`` the verdict on each
-    sample.
+    sample and the group whose cuts it has.
 
     Examples
     --------
@@ -122,10 +123,12 @@ def quality_control(
     for tally in (tally for result in results.values() for tally in result.tallies):
         removed[tally.filter] += tally.n_removed
     causes = ", ".join(f"{name} {n / adata.n_obs:.2%}" for name, n in removed.most_common() if n)
+    n_groups = len({group.number for group in cuts.groups.values()})
     provenance.record(
         adata,
         "quality_control",
-        f"obs['qc_pass'] is False for {removed.total() / adata.n_obs:.2%} of the events ({causes or 'none'})",
+        f"obs['qc_pass'] is False for {removed.total() / adata.n_obs:.2%} of the events ({causes or 'none'})"
+        + f", with separate cuts for {n_groups} groups of samples" * (n_groups > 1),
         filters=list(cuts.notes),
         channels=cuts.channels,
         force=forced,

@@ -5,21 +5,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from anndata import AnnData
 
 from cytokit._study.cuts import GATE_NAMES, Cuts
+from cytokit._vocabulary.antigens import antigens_in
 from cytokit.methods.gates import GateTree
 from cytokit.methods.gates.kernels import in_polygon
-from cytokit.methods.gates.logic import Not
+from cytokit.methods.gates.logic import Not, Or
 from cytokit.methods.gates.shapes import Gate, Rectangle
 from cytokit.methods.qc import dead, debris, doublets, ions
 from cytokit.methods.qc.filters import FILTERS
 from cytokit.methods.qc.landmarks import Cut, along, box, thinned
-from cytokit.pp._qc.channels import Channels
 from cytokit.pp._qc.probe import Measure, Probe, as_gate
 
 #: Live cells take up to some tens of counts of cisplatin, which on this scale stay close to zero.
 _MASS_DYE_COFACTOR = 30.0
+_LYMPHOID = {(name,) for name in ("CD3", "CD4", "CD8", "CD19", "CD20", "CD45R", "TCRab")}
 
 
 class _Plot(NamedTuple):
@@ -29,37 +29,15 @@ class _Plot(NamedTuple):
     y: Measure
     cut: Cut
     suffix: str = ""
+    #: Further plots. An event that one of them holds is kept too.
+    others: tuple["_Plot", ...] = ()
 
-
-def learn(
-    adata: AnnData,
-    channels: Channels,
-    names: Sequence[str],
-    cutoffs: Mapping[str, float],
-    forced: Sequence[str],
-) -> Cuts:
-    """Learn the named filters' gates. Those that are ``forced`` or given a cut-off are never held back."""
-    learner, gates, held_back, notes = _Learner(adata, channels, cutoffs), GateTree(), GateTree(), {}
-    for name in names:
-        notes[name] = (
-            "a marker has no value" if name == "missing" else "no pile at the top of forward scatter"
-        )
-        for plot in getattr(learner, name)() if name != "missing" else ():
-            notes[name] = plot.cut.note
-            if plot.cut.corners is None:
-                continue
-            left = learner.left & learner.passing(plot)
-            label = f"{GATE_NAMES[name]} {plot.suffix}".strip()
-            if name not in (*forced, *cutoffs) and left.sum() < (1 - FILTERS[name]) * learner.left.sum():
-                held_back.add(label, learner.gate(name, plot))
-                continue
-            learner.removed[name], learner.left = learner.left & ~left, left
-            path = gates.add(label, learner.gate(name, plot), next(reversed(gates.gates), None))
-            for sample, factors in zip(learner.probe.names, _drift(plot.cut, learner.n_samples), strict=True):
-                if (factors != 1).any():
-                    gates.adjust(path, sample, as_gate(plot.x, plot.y, plot.cut.corners * factors))
-    used = {name: [channels.names[at] for at in learner.channels.used_by(name)] for name in names}
-    return Cuts(gates, notes, used, held_back)
+    def gate(self, sample: int | None = None) -> Gate:
+        """Make the gate for all samples, or that of one."""
+        assert self.cut.corners is not None
+        factors = 1 if sample is None or self.cut.drift is None else self.cut.drift[sample]
+        own = as_gate(self.x, self.y, self.cut.corners * factors)
+        return Or(own, *(other.gate(sample) for other in self.others)) if self.others else own
 
 
 def _drift(cut: Cut, n_samples: int) -> np.ndarray:
@@ -67,19 +45,55 @@ def _drift(cut: Cut, n_samples: int) -> np.ndarray:
     return np.ones((n_samples, 2)) if cut.drift is None or n_samples == 1 else cut.drift
 
 
-class _Learner:
-    """A method for each filter, which yields its plots."""
+class Learner:
+    """Learns the cuts of a probe's samples. Each filter has a method that yields its plots."""
 
-    def __init__(self, adata: AnnData, channels: Channels, cutoffs: Mapping[str, float]) -> None:
-        self.probe, self.channels, self.cutoffs = Probe(adata, channels), channels, cutoffs
-        self.n_samples = len(self.probe.names)
-        self.left = np.ones(len(self.probe.samples), bool)
+    def __init__(
+        self, probe: Probe, names: Sequence[str], cutoffs: Mapping[str, float], forced: Sequence[str]
+    ) -> None:
+        self.probe, self.channels, self.cutoffs = probe, probe.channels, cutoffs
+        self.n_samples = len(probe.names)
+        #: The probe's events that have passed so far.
+        self.left = np.ones(len(probe.samples), bool)
         self.removed: dict[str, np.ndarray] = {}
-        if len(dyes := channels.viability) > 1 and "dead" not in cutoffs:
-            dyes = [column for column in dyes if np.isfinite(self.probe[column].values).any()] or dyes[:1]
+        if len(dyes := probe.channels.viability) > 1 and "dead" not in cutoffs:
+            dyes = [column for column in dyes if np.isfinite(probe[column].values).any()] or dyes[:1]
             if len(dyes) > 1:
-                dyes = [max(dyes, key=lambda at: dead.separation(self.probe[at].values, self._noise(at)))]
-        self.channels = replace(channels, viability=dyes[:1])
+                dyes = [max(dyes, key=lambda at: dead.separation(probe[at].values, self._noise(at)))]
+        self.channels = replace(probe.channels, viability=dyes[:1])
+
+        self._notes: dict[str, str] = {}
+        self._plots: list[tuple[str, _Plot, bool]] = []
+        for name in names:
+            self._notes[name] = (
+                "a marker has no value" if name == "missing" else "no pile at the top of forward scatter"
+            )
+            for plot in getattr(self, name)() if name != "missing" else ():
+                self._notes[name] = plot.cut.note
+                if plot.cut.corners is None:
+                    continue
+                left = self.left & self.passing(plot)
+                is_held = (
+                    name not in (*forced, *cutoffs) and left.sum() < (1 - FILTERS[name]) * self.left.sum()
+                )
+                self._plots.append((name, plot, is_held))
+                if not is_held:
+                    self.removed[name], self.left = self.left & ~left, left
+
+    def cuts(self) -> Cuts:
+        """Make the gates, with each sample's drift."""
+        gates, held_back = GateTree(), GateTree()
+        for name, plot, is_held in self._plots:
+            label = f"{GATE_NAMES[name]} {plot.suffix}".strip()
+            if is_held:
+                held_back.add(label, self.gate(name, plot))
+                continue
+            path = gates.add(label, self.gate(name, plot), next(reversed(gates.gates), None))
+            for at in np.flatnonzero((_drift(plot.cut, self.n_samples) != 1).any(axis=1)):
+                gates.adjust(path, self.probe.names[at], plot.gate(int(at)))
+        channels = self.channels
+        used = {name: [channels.names[at] for at in channels.used_by(name)] for name in self._notes}
+        return Cuts(gates, self._notes, used, held_back)
 
     def gate(self, name: str, plot: _Plot) -> Gate:
         """Make the study's gate. Only that of beads can have more than two axes."""
@@ -87,7 +101,7 @@ class _Learner:
         if name == "bead" and len(self.channels.beads) != 2:
             masses, counts = map(self.probe.__getitem__, self.channels.beads), plot.cut.corners[3, :1]
             return Not(Rectangle([(mass.axis, (mass.places(counts)[0], None)) for mass in masses]))
-        return as_gate(plot.x, plot.y, plot.cut.corners)
+        return plot.gate()
 
     def passing(self, plot: _Plot) -> np.ndarray:
         """Tell which of the probe's events a cut keeps."""
@@ -96,18 +110,21 @@ class _Learner:
         x, y = plot.x.values / factors[:, 0], plot.y.values / factors[:, 1]
         if len(plot.cut.corners) == 2:
             (left, bottom), (right, top) = plot.cut.corners
-            return ~((x < left) | (x >= right) | (y < bottom) | (y >= top))
-        return in_polygon(x, y, plot.cut.corners.clip(-1e15, 1e15)) | np.isnan(x + y)
+            inside = ~((x < left) | (x >= right) | (y < bottom) | (y >= top))
+        else:
+            inside = in_polygon(x, y, plot.cut.corners.clip(-1e15, 1e15)) | np.isnan(x + y)
+        return np.logical_or.reduce([inside, *map(self.passing, plot.others)])
 
     def margin(self) -> Iterator[_Plot]:
         if not self.channels.forward:
             return
-        forward, side = self._scatter()
+        forward, side = self.scatter()
         parts = np.split(forward.values, np.flatnonzero(np.diff(self.probe.samples)) + 1)
         limits = debris.detector_limits(parts)
         if not (pile := forward.values >= limits[self.probe.samples]).any():
             return
-        if debris.is_population(pile, forward.values, side.values if side is not forward else None):
+        reach = forward.values / limits[self.probe.samples]
+        if debris.is_population(pile, reach, side.values if side is not forward else None):
             yield _Plot(forward, side, Cut("kept the large cells at the top of forward scatter"))
             return
         usual = limits[np.isfinite(limits)].max()
@@ -134,7 +151,7 @@ class _Learner:
         yield _Plot(first, dna, Cut(f"DNA below {counts:,.3g} counts", box(y=(limit, np.inf))))
 
     def debris(self) -> Iterator[_Plot]:
-        forward, side = self._scatter()
+        forward, side = self.scatter()
         if (limit := self.cutoffs.get("debris")) is not None:
             corners = box(x=(float(forward.linear(np.array(limit))), np.inf))
             yield _Plot(forward, side, Cut(f"forward scatter below {limit:,.6g}", corners))
@@ -145,8 +162,12 @@ class _Learner:
             dye = self.probe[column].values[rows]
             dim[np.isfinite(dye)] = dead.dim_events(dye[np.isfinite(dye)], self._noise(column))
         bright = debris.bright_events(self.probe.stains)[:, rows]
-        sizes, samples = (forward.values[rows], side.values[rows]), self.probe.samples[rows]
-        yield _Plot(forward, side, debris.learn_debris(*sizes, bright, dim, samples, self.n_samples))
+        sizes = forward.values[rows], side.values[rows] if self.channels.side else None
+        names, samples = (self.channels.names[at] for at in self.channels.stains), self.probe.samples[rows]
+        lymphoid = self.probe.stains[:, [antigens_in(name) in _LYMPHOID for name in names]][rows]
+        yield _Plot(
+            forward, side, debris.learn_debris(*sizes, bright, lymphoid, dim, samples, self.n_samples)
+        )
 
     def doublet(self) -> Iterator[_Plot]:
         channels, cutoff = self.channels, self.cutoffs.get("doublet")
@@ -184,7 +205,7 @@ class _Learner:
     def dead(self) -> Iterator[_Plot]:
         (column,) = self.channels.viability
         dye = self.probe[column]
-        scatter = self._scatter()[::-1] if self.channels.forward else ()
+        scatter = self.scatter()[::-1] if self.channels.forward else ()
         across = scatter or (self._beside(dye),)
         if (limit := self.cutoffs.get("dead")) is not None:
             top = limit if self.channels.is_mass else float(dye.linear(np.array(limit)))
@@ -192,10 +213,18 @@ class _Learner:
             return
         values, *sizes, samples = self._fit(dye, *scatter)
         small = dye.values[self.removed.get("debris", False) & np.isfinite(dye.values)]
-        cut, best = dead.learn_dead(values, self._noise(column), sizes, small, samples, self.n_samples)
-        yield _Plot(across[best], dye, cut)
+        stains, noise = self.probe.stains[self._rows(dye, *scatter)], self._noise(column)
+        cut, best, further = dead.learn_dead(values, noise, sizes, stains, small, samples, self.n_samples)
+        markers, others = [self.channels.stains[at] for at in further], []
+        for marker, own in zip(markers, further.values(), strict=True):
+            corners = own.corners * np.array([self.probe.cofactors[marker], 1])
+            others.append(_Plot(self.probe[marker], dye, replace(own, corners=corners)))
+        if markers:
+            names = " or ".join(self.channels.names[marker] for marker in markers)
+            cut = replace(cut, note=f"{cut.note}, except for live cells that {names} makes bright")
+        yield _Plot(across[best], dye, cut, others=tuple(others))
 
-    def _scatter(self) -> tuple[Measure, Measure]:
+    def scatter(self) -> tuple[Measure, Measure]:
         """Give forward and side scatter, or forward twice."""
         return self.probe[self.channels.forward[0]], self.probe[
             (self.channels.side or self.channels.forward)[0]

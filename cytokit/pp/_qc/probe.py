@@ -1,5 +1,6 @@
 """The events that a study's cuts are learnt from, and the way from a learnt region to a gate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,11 +10,12 @@ from anndata import AnnData
 from cytokit._core import adapter, schema
 from cytokit._study.axes import AxisReader
 from cytokit._study.instrument import COFACTORS, TOP_OF_SCALES
+from cytokit._study.linear_probe import negative_spreads
 from cytokit._study.probe import probe_rows
 from cytokit.methods.gates import Axis
 from cytokit.methods.gates.axes import WORKING
 from cytokit.methods.gates.shapes import Gate, Polygon, Rectangle
-from cytokit.methods.qc.landmarks import thinned
+from cytokit.methods.qc.landmarks import FEWEST_EVENTS, thinned
 from cytokit.methods.scales import Arcsinh
 from cytokit.methods.scales.cofactors import estimate_cofactors
 from cytokit.pp._qc.channels import Channels, linear_layer
@@ -79,13 +81,28 @@ def _both(measure: Measure, places: np.ndarray) -> tuple[Axis, tuple[float, floa
 class Probe:
     """Some events of every sample of a study."""
 
-    def __init__(self, adata: AnnData, channels: Channels) -> None:
-        self.adata, self.channels, self._reader = adata, channels, AxisReader(adata)
+    def __init__(
+        self, adata: AnnData, channels: Channels, whole: "Probe | None" = None, samples: Sequence[int] = ()
+    ) -> None:
+        """Take all samples, or those of a ``whole`` probe with these ascending numbers."""
+        self.adata, self.channels = adata, channels
         self._measures: dict[int, Measure] = {}
-        rows = probe_rows(adata)
-        self.rows = {name: thinned(own, max(_EACH, _EVENTS // len(rows))) for name, own in rows.items()}
-        self.names = list(self.rows)
-        self.samples = np.repeat(np.arange(len(self.rows)), list(map(len, self.rows.values())))
+        self._reads: dict[Axis, np.ndarray] = {}
+        self._reader: AxisReader = whole._reader if whole else AxisReader(adata)
+        self._whole = whole and (whole, np.isin(whole.samples, samples))
+        if whole:
+            self.rows: dict[str, np.ndarray] = {
+                whole.names[at]: whole.rows[whole.names[at]] for at in samples
+            }
+        else:
+            rows = probe_rows(adata)
+            self.rows = {name: thinned(own, max(_EACH, _EVENTS // len(rows))) for name, own in rows.items()}
+        self.names: list[str] = list(self.rows)
+        self.samples: np.ndarray = np.repeat(np.arange(len(self.rows)), list(map(len, self.rows.values())))
+
+    def of(self, samples: np.ndarray) -> "Probe":
+        """Take some of the samples, without reading them again."""
+        return Probe(self.adata, self.channels, self, samples.tolist())
 
     def __getitem__(self, column: int) -> Measure:
         if column not in self._measures:
@@ -98,8 +115,13 @@ class Probe:
         columns = self.channels.stains + self.channels.viability
         if self.channels.is_mass or not self.channels.is_linear:
             return dict.fromkeys(columns, COFACTORS["mass"] if self.channels.is_mass else 1.0)
-        found = estimate_cofactors(self._linear(thinned(self._all_rows, 10_000), columns))
-        return {column: cofactor.value for column, cofactor in zip(columns, found, strict=True)}
+        values = self._linear(thinned(self._all_rows, 10_000), columns)
+        return {
+            column: _without_spread(own, cofactor.value)
+            if column in self.channels.viability
+            else cofactor.value
+            for column, own, cofactor in zip(columns, values.T, estimate_cofactors(values), strict=True)
+        }
 
     @cached_property
     def stains(self) -> np.ndarray:
@@ -107,8 +129,12 @@ class Probe:
         columns = self.channels.stains
         values = self._linear(self._all_rows, columns)
         if not self.channels.is_linear:
-            return np.sinh(np.clip(values / _unit(values), -50, 50))
+            return np.sinh(np.clip(values / self._stain_unit, -50, 50))
         return values / np.array([self.cofactors[column] for column in columns], np.float32)
+
+    @cached_property
+    def _stain_unit(self) -> float:
+        return _unit(self._linear(self._all_rows, self.channels.stains))
 
     @cached_property
     def _all_rows(self) -> np.ndarray:
@@ -125,27 +151,32 @@ class Probe:
                 values[:, at] = self.channels.inverses[column](values[:, at])
         return values
 
+    def _read(self, axis: Axis) -> np.ndarray:
+        if self._whole:
+            return self._whole[0]._read(axis)[self._whole[1]]
+        if axis not in self._reads:
+            rows = self.rows.items()
+            read = np.concatenate(
+                [self._reader.block(name, own)(axis, np.arange(len(own))) for name, own in rows]
+            )
+            self._reads[axis] = np.where(np.isinf(read), np.nan, read)
+        return self._reads[axis]
+
     def _measure(self, column: int) -> Measure:
         channels, layer = self.channels, linear_layer(self.adata)
-        is_dye = column in channels.viability
+        is_dye = column in channels.viability + channels.stains
         is_ion = channels.is_mass and column not in channels.length + channels.gaussian
         if not (is_dye or is_ion) and schema.RAW in self.adata.layers:
             layer = schema.RAW  # compensation leaves scatter as it is
         axis = Axis(channels.names[column], layer=layer or WORKING)
         if layer is None or layer == schema.RAW or not channels.is_mass:
             axis = self._reader.pin(axis)
-        blocks = (
-            self._reader.block(name, rows)(axis, np.arange(len(rows))) for name, rows in self.rows.items()
-        )
-        read = np.concatenate(list(blocks))
-        read[np.isinf(read)] = np.nan
+        read = self._read(axis)
         if is_dye or is_ion:
             if not channels.is_linear:
-                return (
-                    Measure(axis, read, 1.0, COFACTORS["mass"])
-                    if is_ion
-                    else Measure(axis, read, _unit(read))
-                )
+                if is_ion:
+                    return Measure(axis, read, 1.0, COFACTORS["mass"])
+                return Measure(axis, read, _unit(read) if column in channels.viability else self._stain_unit)
             return Measure(replace(axis, scale=Arcsinh(self.cofactors.get(column, COFACTORS["mass"]))), read)
         known = np.append(read[np.isfinite(read)], 0)
         if not channels.is_linear and not channels.is_mass and known.max() <= TOP_OF_SCALES:
@@ -155,6 +186,17 @@ class Probe:
         if high > 20 * middle > 0 and not channels.is_mass:
             axis = replace(axis, scale=Arcsinh(float(max(abs(low), middle / 10))))
         return Measure(axis, read)
+
+
+def _without_spread(dye: np.ndarray, cofactor: float) -> float:
+    """Measure a dye's noise again without the cells that another dye pushes far below zero."""
+    dye = dye[np.isfinite(dye)]
+    reach = 2.5 * negative_spreads(dye[:, None])[0]
+    while 0.01 < np.sum(dye < -1.5 * reach) / max(len(dye), FEWEST_EVENTS) < 0.7:
+        dye = dye[dye >= -1.5 * reach]
+        cofactor = estimate_cofactors(dye[:, None])[0].value
+        reach = min(reach, cofactor)
+    return cofactor
 
 
 def _unit(values: np.ndarray) -> float:

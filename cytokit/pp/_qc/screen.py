@@ -52,7 +52,7 @@ class Result:
 def screen(sample: str, file: File, channels: Channels, cuts: Cuts, all_piles: bool) -> Result:
     """Give each event the first filter that it fails. ``all_piles`` removes those at any detector's limit."""
     masks, held_back = (_failures(gates, sample, file) for gates in (cuts.gates, cuts.held_back))
-    notes, columns = dict(cuts.notes), np.array(channels.used_by("margin"), int)
+    notes, columns = dict(cuts.group_of(sample).notes), np.array(channels.used_by("margin"), int)
     piles = piles_at_top(file.raw, columns) if len(columns) else {}
     off_scale = np.logical_or.reduce([np.zeros(len(file.raw), bool), *piles.values()])
     if "missing" in notes:
@@ -71,7 +71,7 @@ def screen(sample: str, file: File, channels: Channels, cuts: Cuts, all_piles: b
 
     for name, note in notes.items():
         n_marked = int(np.count_nonzero(masks.get(name, False) | held_back.get(name, False)))
-        status = "nothing found" if not n_marked else "applied" if name in masks else "held back"
+        status = "nothing found" if not n_marked else "applied" if np.any(masks.get(name)) else "held back"
         tallies.append(Tally(name, status, n_marked, remove(name, masks[name]) if name in masks else 0, note))
     opinion = file.flowcut and second_opinion(file.values, file.flowcut, channels.names)
     if file.flowcut and opinion:

@@ -31,6 +31,7 @@ class Events:
     rows: np.ndarray
     #: Why quality control removed it, if that has run.
     reasons: pd.Categorical | None
+    samples: pd.Categorical
 
     @classmethod
     def of(cls, adata: AnnData, mask: str | None) -> Self:
@@ -39,7 +40,7 @@ class Events:
         reasons = adata.obs["qc_reason"].array[rows] if mask and "qc_reason" in adata.obs else None
         analysed = adata.obs[mask].to_numpy(bool)[rows] if mask else True
         values = adapter.matrix(adata, uncorrected_layer(adata))[rows]
-        return cls(values, np.where(analysed, rows, -1), reasons)
+        return cls(values, np.where(analysed, rows, -1), reasons, adapter.samples(adata)[rows])
 
     def choose(self, members: list[np.ndarray]) -> tuple[np.ndarray, int]:
         """Pick events, given each population's among them all. The first so many are a fair sample."""

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cytokit._core import provenance
+from cytokit._study.cuts import cut_groups
 from cytokit._study.unmixing import METHODS as UNMIXING
 
 Step = Mapping[str, Any]
@@ -37,7 +38,7 @@ def methods_paragraph(steps: Mapping[str, Step], adata: AnnData, preparation: st
     """Describe what happened, in order, and to how many samples."""
     writers: dict[str, Callable[[Step], str]] = _SENTENCES | {
         "compensate": partial(_compensation, preparation),
-        "quality_control": lambda _: _filters(provenance.stored(adata, "qc_filters")),
+        "quality_control": lambda _: _filters(provenance.stored(adata, "qc_filters"), cut_groups(adata)),
         "flowcut": partial(_flowcut, _flow(adata)),
     }
     kinds = ((name.partition(":")[0], step) for name, step in steps.items())
@@ -85,18 +86,17 @@ def _compensation(preparation: str, step: Step) -> str:
     return f"The files were {reason}."
 
 
-def _filters(table: pd.DataFrame | None) -> str:
+def _filters(table: pd.DataFrame | None, groups: pd.DataFrame) -> str:
     if table is None:
         return ""
     n_samples, parts = table["sample"].nunique(), []
     for name, what in _FILTERS.items():
         if count := (table["n_removed"][table["filter"] == name] > 0).sum():
             parts.append(what if count == n_samples else f"{what} (in {count} of {n_samples} samples)")
-    return (
-        f"With cuts learnt from all samples together, these were removed: {', '.join(parts)}."
-        if parts
-        else ""
-    )
+    source = "from all samples together"
+    if (n_groups := groups["cut_group"].nunique()) > 1:
+        source = f"separately for {n_groups} groups of samples, found by their scatter and viability signals"
+    return f"With cuts learnt {source}, these were removed: {', '.join(parts)}." if parts else ""
 
 
 def _flow(adata: AnnData) -> Flow | None:

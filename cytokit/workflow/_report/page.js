@@ -137,15 +137,15 @@ function checks(data) {
   slot("channels").append(figure("channels", "Each channel on its scale: markers in blue, others in grey. Heights are square roots, to show rare cells.",
     data.channels.filter((channel) => channel.counts).map(channelChart)));
   if (data.cleaning) {
-    const { channels, planes, causes } = data.cleaning, codes = bytes(data.cleaning.codes);
-    const withCode = (code) => range(codes.length).filter((row) => codes[row] === code);
+    const { channels, planes, causes, groups } = data.cleaning, codes = bytes(data.cleaning.codes), numbers = bytes(data.cleaning.numbers);
     // As in manual gating, each plot shows the events that the filters before it kept.
-    const plots = planes.map(([x, y, at]) => {
-      const later = range(codes.length).filter((row) => !codes[row] || codes[row] > at + 1);
-      return biaxial(causes[at].name, channels[x], channels[y], [{ colour: GREY, rows: later }, { colour: causes[at].colour, rows: withCode(at + 1) }]);
+    const plots = (rows) => planes.map(([x, y, at]) => {
+      const later = rows.filter((row) => !codes[row] || codes[row] > at + 1), removed = rows.filter((row) => codes[row] === at + 1);
+      return biaxial(causes[at].name, channels[x], channels[y], [{ colour: GREY, rows: later }, { colour: causes[at].colour, rows: removed }]);
     });
     slot("cleaning").append(
-      figure("removed events", "Events from all samples: in colour what each filter removed, and in grey what it kept.", plots),
+      ...groups.map(([number, caption]) => figure(groups.length > 1 ? `removed events of group ${number}` : "removed events",
+        `${caption} What each filter removed is in colour, and what it kept in grey.`, plots(range(codes.length).filter((row) => numbers[row] === number)))),
       figure("removed by sample", "What was removed from each sample.", causes.length ? stackChart(causes, "% of events removed", data.study, data.order) : []));
   }
   if (data.batches) slot("batch-chart").append(figure("batches", "How far apart the batches are in each marker, within populations.", batchChart(data.batches)));

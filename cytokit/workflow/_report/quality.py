@@ -10,6 +10,7 @@ from cytokit import get
 from cytokit._core import adapter, colours, provenance, schema
 from cytokit._core.errors import listing
 from cytokit._core.log import logger
+from cytokit._study.cuts import cut_groups
 from cytokit._study.quality import FINDINGS
 from cytokit.workflow._report.events import packed
 
@@ -25,6 +26,7 @@ def removals(adata: AnnData, quality: pd.DataFrame) -> pd.DataFrame:
     removed = _removed(adata).reindex(quality.index).fillna(0).astype(int)
     why = quality["reason"].where(quality["status"] == "suspect", quality["note"])
     columns = {
+        **({"cuts of group": quality["cut_group"]} if "cut_group" in quality else {}),
         "read": quality["n_events"],
         **{f"−\N{NO-BREAK SPACE}{name}": counts for name, counts in removed.items()},
         "kept": quality["n_kept"],
@@ -49,9 +51,15 @@ def cleaning(report: "Report") -> dict[str, Any] | None:
         for name, column in shares.items()
     ]
     if events.reasons is None:
-        return {"causes": causes, "channels": [], "planes": [], "codes": ""}
+        return {"causes": causes, "channels": [], "planes": [], "codes": "", "groups": [], "numbers": ""}
     chosen = np.arange(0, len(events.values), -(-len(events.values) // _EVENTS))
     planes = _planes(report, list(shares.columns))
+    groups = cut_groups(adata)
+    numbers = groups["cut_group"].reindex(np.asarray(events.samples[chosen], str)).fillna(1).to_numpy(int)
+    captions = [
+        (number, f"Group {number} ({listing(own.index, 4)}), which {own['cut_reason'].iloc[0]}.")
+        for number, own in groups.groupby("cut_group")
+    ]
     names = list(dict.fromkeys(name for plane in planes.values() for name in plane))
     return {
         "causes": causes,
@@ -60,6 +68,8 @@ def cleaning(report: "Report") -> dict[str, Any] | None:
             [*map(names.index, plane), shares.columns.get_loc(name)] for name, plane in planes.items()
         ],
         "codes": packed(events.reasons[chosen].set_categories(shares.columns).codes + 1),
+        "groups": captions or [(1, "Events from all samples.")],
+        "numbers": packed(numbers),
     }
 
 
