@@ -109,6 +109,10 @@ def test_real_cells_that_are_bright_in_the_dye_stay_and_the_dead_go(shared, caus
     assert found["at risk"] < 3 and found["junk"] > 90
 
 
+def test_real_dying_cells_that_bind_antibodies_get_no_room(shared):
+    assert not isinstance(ck.get.cleaning_gates(cases.prepared("activation_mouse"))["Live"], Or)
+
+
 def test_a_real_sample_that_is_mostly_dead_is_no_tissue_of_its_own(shared):
     table = cases.real("activation_mouse")
     dead, live = table[table[cases.DYE] > 8000][::3], table[table["kind"] == "cell"][:150]

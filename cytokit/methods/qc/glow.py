@@ -78,7 +78,9 @@ def marker_regions(
         limits, is_filled = np.full(_N_STEPS, live), counts >= _FEWEST
         for step in np.flatnonzero(is_filled & (n_negative > 0.05 * counts)):
             limits[step] = _mirrored(level[rows[steps == step]], live)
-        if len(raised := np.flatnonzero(is_filled & (n_dim < 0.05 * counts))):
+        # Only dying cells may fill the gap between a marker's dim negatives and its dim positives.
+        has_dim = np.logical_or.accumulate((is_filled & (n_dim >= 0.05 * counts))[::-1])[::-1]
+        if len(raised := np.flatnonzero(is_filled & ~has_dim)):
             parts = [rows[steps == step] for step in raised]
             if slope := _spillover(np.concatenate(parts), values, level, live, bright):
                 knots = _NOISE + _STEP * np.arange(max(0, raised[0] - 2), steps.max() + 4, dtype=float)
