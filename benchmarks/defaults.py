@@ -188,11 +188,11 @@ def transfer_pairs():
     }
     for name, cells in queries.items():
         source = part(counts, "study", "10X_pbmc_5k_nextgem")
-        yield f"10X_pbmc_5k_nextgem to {name}", True, cells, source, HIMC | FINE
+        yield f"10X_pbmc_5k_nextgem to {name}", False, cells, source, HIMC | FINE
     myeloid = raw_set("lyoplate_dc_mono_nk")
     queries["lyoplate_dc_mono_nk"] = myeloid[myeloid.obs["label"].notna()][::4].copy()
     for name in "himc_pbmc_mass", "flowatlas_tissues", "lyoplate_dc_mono_nk":
-        yield f"triana_abseq to {name}", True, queries[name], triana, HIMC | FINE
+        yield f"triana_abseq to {name}", False, queries[name], triana, HIMC | FINE
 
 
 def transfer():

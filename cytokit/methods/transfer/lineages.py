@@ -27,9 +27,9 @@ _LEAST_STAIN, _MOST_BACKGROUND = 2, 0.5
 #: A population may be of any lineage that misses it by this much more than the one that fits it best.
 _MARGIN = 0.5
 #: The log-odds against a population for each whole marker that it misses, and at the most.
-_STRICTNESS, _MOST_DOUBT = 5, 7
+_STRICTNESS, _MOST_DOUBT = 10, 7
 #: A lineage that the reference cannot test is named by elimination, but only up to this share of the cells.
-_BY_ELIMINATION = 0.2
+_BY_ELIMINATION = 0.4
 #: What sets these apart among T cells. Other kinds of T cell, such as NKT, are seldom labelled apart.
 _T_CELLS = {
     "CD4 T": {"CD4": "+", "CD8": "-"},
@@ -86,7 +86,7 @@ def match_lineages(
     if not telling:
         return None
     logs = np.log1p(counts)
-    is_sound = sizes >= min(_FEWEST, np.median(sizes))
+    is_sound = sizes >= min(_FEWEST, sizes.sum() / 1000)
     whole, (parts, shares) = group_means(logs, labels, len(sizes)), _parts(logs, telling, labels)
     misses, meets, is_tested = _compare(_levels(whole, whole, is_sound), panel, _WEAK)
     # A part was chosen for being different, so a weak stain in it may be mere noise.
@@ -136,7 +136,7 @@ def _compare(
     """Tell, by lineage, how far each row misses it and whether it meets it, and whether that was tested."""
     kinds = {kind.name: (kind, Conditions()) for kind in panel.atlas.children("")}
     for name, signs in _T_CELLS.items():
-        own = {at: signs[column[0]] for at, column in enumerate(panel.columns) if column in zip(signs)}
+        own = {panel.columns.index((it,)): sign for it, sign in signs.items() if (it,) in panel.columns}
         kinds[name] = kinds["T"][0], own
     misses, meets, is_tested = {}, {}, {}
     for name, (kind, further) in kinds.items():

@@ -71,6 +71,7 @@ class ProfileTransfer(Labeller):
         The rounds of EM.
     max_misfit
         Cells are unknown if their groups lie further than this, in SDs, from their likeliest population.
+        Those whose lineage is known may lie twice as far.
     min_separation
         Populations that lie fewer SDs apart than this in the reference share one number, as ``joined_``
         gives them. At 0.7, over a third of their cells would be confused. 0 keeps all apart.

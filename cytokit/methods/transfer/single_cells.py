@@ -11,9 +11,9 @@ _ROUNDS = 8
 #: The least variance of a marker, on the scale where positive cells are at 1.
 _LEAST_NOISE = 0.01
 #: This much of a group's verdict is shared among the populations within about this many SDs of it.
-_SHARED, _KINSHIP = 0.5, 3
+_SHARED, _KINSHIP = 0.65, 3
 #: Many markers repeat each other's errors, so together they count as this many at most.
-_MOST_EVIDENCE = 10
+_MOST_EVIDENCE = 12
 
 
 def with_kin(chances: np.ndarray, reference: np.ndarray, labels: np.ndarray) -> np.ndarray:

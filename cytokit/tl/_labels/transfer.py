@@ -73,7 +73,8 @@ def transfer_labels(
     Returns
     -------
     The slots that `autogate` writes. Populations that the shared markers cannot tell apart get one name, such
-    as ``CD8 T`` for ``naive CD8 T`` and ``memory CD8 T``, and a warning lists them.
+    as ``CD8 T`` for ``naive CD8 T`` and ``memory CD8 T``, and a warning lists them. By default, cells of a
+    lineage that the reference lacks stay unknown, and a warning names it.
 
     Examples
     --------
