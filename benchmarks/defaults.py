@@ -16,6 +16,7 @@ from benchmarks._panel import PANEL, gated, scores
 from benchmarks._tools import data_folder, show
 from benchmarks.annotation import BENDALL, load
 from cytokit.methods.autogate import GateForest
+from cytokit.methods.cluster import Quorum
 
 #: himc_pbmc_mass's gates under the names of adtnorm_studies. Model-made, from the names.
 HIMC = {
@@ -288,12 +289,29 @@ def cluster():
     show("cluster: the mean of the sets", table.groupby("unseen").mean().reset_index())
 
 
+def cluster_constants():
+    """Choose the default's options on all sets but one, and score that one."""
+    rows = []
+    for (name, _, cells), quorum, start in product(gated_sets(), (0.5, 0.75, 0.9), (20, 30, 45)):
+        ck.tl.cluster(cells, method=Quorum(quorum=quorum, max_clusters=start))
+        score = np.mean(list(scores(cells.obs["label"], cells.obs["cluster"]).values()))
+        rows.append({"data": name, "options": f"quorum {quorum}, from {start}", "score": score})
+    table = pd.DataFrame(rows).pivot_table("score", "data", "options")
+    chosen = pd.Series({name: table.drop(name).mean().idxmax() for name in table.index})
+    left_out = [table.loc[name, options] for name, options in chosen.items()]
+    default = table[f"quorum {Quorum.quorum}, from {Quorum.max_clusters}"]
+    table = pd.DataFrame({"chosen on the others": chosen, "its score": left_out, "default": default})
+    table.loc["mean"] = table.mean(numeric_only=True)
+    show("cluster: the mean of ARI and F1, leaving one set out", table.reset_index(names="data"))
+
+
 PARTS = {
     "autogate": autogate,
     "transfer": transfer,
     "pre_gated": pre_gated,
     "batch": batch,
     "cluster": cluster,
+    "cluster_constants": cluster_constants,
 }
 
 if __name__ == "__main__":

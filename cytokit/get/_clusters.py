@@ -15,7 +15,7 @@ from cytokit._study.atlas import types_of_groups
 from cytokit._study.positivity import marker_levels
 from cytokit.methods.blocks.groups import group_sizes
 from cytokit.methods.blocks.positivity import Call
-from cytokit.methods.cluster.naming import type_names
+from cytokit.methods.cluster.naming import pile_names, type_names
 from cytokit.methods.cluster.typical_cells import profiles
 
 
@@ -71,7 +71,8 @@ def cluster_names(
 
     The type is the finest that holds most of the cluster's cells. It comes from ``ck.tl.annotate`` if that
     was run without a table, and else from the atlas. Markers in brackets tell apart clusters of one type.
-    A cluster of no known type is named by its markers alone, such as ``EGFR+ SOX2+ CD44-``.
+    A cluster of no known type is named by its markers alone, such as ``EGFR+ SOX2+ CD44-``. Events that
+    pile up at an end of the scale are named ``no signal`` or, for instance, ``off scale in CD8``.
 
     Parameters
     ----------
@@ -87,9 +88,10 @@ def cluster_names(
     types = types_of_groups(adata, groupby, layer)
     groups = adapter.categorical(adata, groupby).set_categories(levels.index)
     sizes = group_sizes(groups.codes, len(levels), adapter.weights(adata))
-    names = type_names(
-        [types.get(name) for name in levels.index], sizes, levels.to_numpy(), list(levels.columns)
-    )
+    cells = adapter.select(adata, layer=layer, markers=markers)
+    piles = pile_names(cells.values, groups.codes[cells.rows], cells.weights, cells.markers)
+    kinds = [piles.get(at, types.get(name)) for at, name in enumerate(levels.index)]
+    names = type_names(kinds, sizes, levels.to_numpy(), list(levels.columns))
     return pd.Series(names, levels.index, name="name")
 
 

@@ -20,7 +20,8 @@ def cluster_evidence(adata: AnnData, key: str = schema.CLUSTER, *, ax: Axes | No
     """Draw the measure by which the number of clusters was chosen, and mark the present number.
 
     For the default method, each bar is the split that adds one cluster. It is 1 where the two halves lie far
-    apart, and 0 where the density does not fall between them, so that they are slices of one population.
+    apart or each has a marker of its own, and 0 where the density does not fall between them, so
+    that they are slices of one population.
 
     Parameters
     ----------

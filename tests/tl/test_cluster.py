@@ -165,3 +165,28 @@ def test_default_finds_the_main_populations_of_blood(shared, seed):
     ck.tl.cluster(supercells, rng=seed)
     names = {name.partition(" (")[0] for name in ck.get.cluster_names(supercells)}
     assert {"CD4 T", "T", "B", "NK", "monocyte"} <= names
+
+
+@pytest.mark.slow
+def test_a_chain_of_mixed_cells_does_not_join_monocytes_and_t_cells(shared):
+    cells = ck.datasets.load("bodenmiller_bcrxl")
+    ck.pp.arcsinh(cells)
+    ck.tl.cluster(cells)
+    cd3, cd7, cd33, dr = cells[:, ["CD3", "CD7", "CD33", "HLA-DR"]].X.T
+    t_cells, monocytes = (cd3 > 2) & (cd7 < 1) & (cd33 < 1) & (dr < 1), (cd33 > 2) & (dr > 2)
+    clusters = cells.obs["cluster"]
+    assert (clusters[t_cells] == clusters[monocytes].mode()[0]).mean() < 0.05
+
+
+def test_piles_at_the_ends_of_the_scale_are_named_and_spoil_no_population():
+    cells = ck.datasets.example()
+    markers = ck.get.medians(cells, "sample").columns
+    values = cells.to_df()
+    values.iloc[:60] = 0
+    values.loc[values.index[60:120], markers[0]] = 14
+    cells.X = values.to_numpy()
+    ck.tl.cluster(cells)
+    names = cells.obs["cluster"].map(ck.get.cluster_names(cells)).astype(str)
+    assert (names[:60] == "no signal").all() and not names[120:].str.contains("no signal|off scale").any()
+    off_scale = names[60:120].str.startswith(f"off scale in {markers[0]}")
+    assert off_scale.any() and set(names[60:120][~off_scale]) <= set(names[120:])  # no pile passes for a type

@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from cytokit.methods.blocks.groups import group_sizes
 from cytokit.methods.cluster.typical_cells import NEGATIVE, POSITIVE
 
 _SIGNS = ("-", "dim", "+")
+#: The share of all cells from which a pile at a detector's limit is a bright population.
+_BRIGHT = 0.05
 
 
 def marker_names(levels: np.ndarray, markers: Sequence[str]) -> list[str]:
@@ -38,6 +41,26 @@ def type_names(
         words = _written(_telling_apart(cluster, alike, levels, signs, {}, 3), markers)
         names.append(f"{kind} ({words})" if words else kind)
     return _numbered(names)
+
+
+def pile_names(
+    values: np.ndarray, groups: np.ndarray, weights: np.ndarray, markers: Sequence[str]
+) -> dict[int, str]:
+    """Name the clusters that are mostly events with no signal, or at the top of a marker's scale."""
+    piles = {f"off scale in {markers[at]}": values[:, at] == top for at, top in enumerate(values.max(axis=0))}
+    # One or two rows are at the top of any scale.
+    piles = {
+        name: rows
+        for name, rows in piles.items()
+        if rows.sum() > 2 and weights @ rows < _BRIGHT * weights.sum()
+    }
+    piles["no signal"] = ~values.any(axis=1)
+    halves = group_sizes(groups, groups.max() + 1, weights) / 2
+    return {
+        int(cluster): name
+        for name, rows in piles.items()
+        for cluster in np.flatnonzero(group_sizes(groups[rows], len(halves), weights[rows]) > halves)
+    }
 
 
 def _numbered(names: list[str]) -> list[str]:

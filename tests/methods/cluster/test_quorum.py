@@ -48,6 +48,22 @@ def test_a_population_is_not_sliced(shape):
     assert adjusted_rand_score(truth, fit(values).labels_) == 1
 
 
+@pytest.mark.parametrize(("second", "n_clusters"), [(-1, 2), (1, 1)])
+def test_a_continuum_is_parted_only_where_each_end_has_a_marker_of_its_own(second, n_clusters):
+    rng = np.random.default_rng(0)
+    along = rng.normal(size=6000)
+    values = np.c_[along[:, None] * [4, 4 * second] + rng.normal(size=(6000, 2)), rng.normal(size=(6000, 2))]
+    labels = fit(values).labels_
+    assert len({np.bincount(labels[end]).argmax() for end in (along < -1.5, along > 1.5)}) == n_clusters
+
+
+def test_a_smaller_quorum_gives_more_clusters():
+    values = mixture(3000, 6, 7).X
+    assert fit(values, quorum=0.1).labels_.max() > fit(values, quorum=1).labels_.max()
+    with pytest.raises(ck.InputError, match="share of the trees"):
+        fit(values, quorum=75)
+
+
 def test_cuts_are_nested_and_the_same_however_they_are_reached():
     values = mixture(3000, 6, 7).X
     model = fit(values)

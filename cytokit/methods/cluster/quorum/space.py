@@ -12,7 +12,7 @@ from cytokit.methods.blocks.groups import group_sizes
 from cytokit.methods.blocks.kmeans import kmeans
 from cytokit.methods.blocks.nearest import nearest_centre
 from cytokit.methods.blocks.neighbours import nearest_neighbours
-from cytokit.methods.blocks.sampling import subsample
+from cytokit.methods.blocks.sampling import spaced_cells, subsample
 
 #: The fewest cells that make a population. A cell with fewer than these around it is a stray.
 SMALLEST = 10
@@ -28,6 +28,12 @@ class Space(Storable):
     def place(self, values: np.ndarray) -> np.ndarray:
         """Map cells into the space."""
         return (values - self.origin) @ self.basis
+
+    def to_levels(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Give the map from the space back to the markers, each as a share of its range in these points."""
+        back = np.linalg.inv(self.basis)
+        low, high = np.quantile(points[spaced_cells(cells, 5000)] @ back, [0.001, 0.999], axis=0)
+        return (back / np.maximum(high - low, np.linalg.norm(back, axis=0))).astype(np.float32)
 
     def nearest(self, values: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Find cells' nearest centres in the space, without a mapped copy of them all."""
@@ -51,8 +57,8 @@ def as_cells(
     nearest, distances = nearest_neighbours(seen / _units(seen, shares), 1, exact=True)
     usual = distances[:, 0] <= np.quantile(distances, 0.95)
     steps = np.average((seen - seen[nearest[:, 0]])[usual] ** 2, axis=0, weights=shares[usual])
-    # A cube's variance is a twelfth of its squared side. Cells fill fewer dimensions than a large panel has.
-    noise = np.sqrt(steps * min(values.shape[1] / 12, 2)).astype(np.float32)
+    # Measured on real cells and their supercells. Cells fill fewer dimensions than a large panel has.
+    noise = np.sqrt(steps * min(values.shape[1], 16) / 7).astype(np.float32)
 
     copies = np.ceil(weights * min(size / weights.sum(), 1)).astype(np.intp)
     lost = np.sqrt(np.maximum(1 - 1 / weights, 0), dtype=np.float32).repeat(copies)

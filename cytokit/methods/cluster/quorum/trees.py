@@ -4,6 +4,7 @@ import numpy as np
 
 from cytokit.methods.blocks.groups import group_means
 from cytokit.methods.blocks.jit import bare_kernel
+from cytokit.methods.blocks.merging import cut_tree
 
 #: Groups that share less than this of their neighbours are simply apart, and distance alone ranks them.
 APART = 1e-3
@@ -95,6 +96,12 @@ def _fill_steps(merges: np.ndarray, nodes: np.ndarray, steps: np.ndarray) -> Non
         for one in range(n_leaves):
             if nodes[one] == merges[step, 0] or nodes[one] == merges[step, 1]:
                 nodes[one] = n_leaves + step
+
+
+def agreed_populations(votes: list[np.ndarray], quorum: float) -> np.ndarray:
+    """Group the fine clusters so that, on average, a quorum of the votes parts any two groups."""
+    joins = consensus(np.mean([vote[:, None] != vote for vote in votes], axis=0))
+    return cut_tree(joins, 1 + int((joins[:, 2] >= quorum - 1e-9).sum()))
 
 
 def consensus(late: np.ndarray, populations: np.ndarray | None = None) -> np.ndarray:
