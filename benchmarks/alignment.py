@@ -172,6 +172,8 @@ def main(cases="real", n_seeds=10):
             measure(cells, method="cycombine"),
         )
         row = {"kind": kind, "unseen": data in UNSEEN, "data": data, "case": name, **worst}
+        if "truth" in cells.layers and kind != "alone":  # the halves' medians differ by chance
+            row["perfect ratio"] = gap(medians(cells, "truth")) / peer["gap"]
         rows.append(row | {"ratio": worst["gap"] / peer["gap"], "cycombine's distinct": peer["distinct"]})
     table = pd.DataFrame(rows)
     show("correct_batch: the gap between batches, its ratio to cyCombine's, and the separation kept", table)

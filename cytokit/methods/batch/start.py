@@ -107,7 +107,8 @@ def _restaining(own: _Clusters, known: _Clusters) -> tuple[np.ndarray, np.ndarra
     offsets = _LIFTS * np.sqrt(slopes)
     misses = own.medians.T[:, :, None, None] - (known.medians.T[:, None, :, None] * slopes + offsets)
     # A line that squeezes the known clusters together must come nearer, or that alone would pass for a fit.
-    fits = _log_t(misses / (_NOISE * np.minimum(1, np.sqrt(slopes)))).reshape(n_markers, -1, len(slopes))
+    misses /= _NOISE * np.minimum(1, np.sqrt(slopes))
+    fits = _log_t(misses).reshape(n_markers, -1, len(slopes))
     priors = softmax(
         _log_t(_LIFTS / _LIFT) - ((_LOG_SLOPES - _COMMON[:, None]) / _MARKER_SLOPE) ** 2 / 2, axis=1
     )
@@ -145,5 +146,9 @@ def _is_new(
 
 
 def _log_t(values: np.ndarray) -> np.ndarray:
-    """Give the log density of Student's t with four degrees of freedom, less a constant."""
-    return -2.5 * np.log(1 + values**2 / 4)
+    """Give the log density of Student's t with four degrees of freedom, less a constant, in place."""
+    values *= values
+    values += 4
+    np.log(values, out=values)
+    values *= -2.5
+    return values
