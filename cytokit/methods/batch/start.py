@@ -27,8 +27,8 @@ _BATCH_SLOPE, _MARKER_SLOPE, _LIFT = 0.5, 0.3, 0.07
 #: A shift of both ends of a marker is cut to this before the search.
 _REACH = 0.2
 _STEPS = 4
-#: A batch with this much of the fullest one's votes has a full say in the common scale.
-_FULL = 0.75
+#: A batch whose matches hold this much of the fullest one's votes has a full say in the common scale.
+_FULL = 0.6
 
 #: The lines that are tried, and the log slopes that all of a batch's markers may have in common.
 _LOG_SLOPES = np.linspace(-1.4, 1.4, 19, dtype=np.float32).repeat(15)
@@ -61,19 +61,20 @@ def starting_curves(
     batches = map_threads(lambda at: _clusters(parts[at] / unit, streams[at]), range(len(parts)))
     fullest = int(np.argmax([batch.votes.sum() for batch in batches]))
 
+    fullness = np.full(len(parts), batches[fullest].votes.sum())
+
     def lines(at: int) -> np.ndarray:
         found, usable = np.tile([[1.0], [0.0]], len(grid.start)), varying[at] & varying[fullest]
         if at != fullest and usable.any():
             own, known = (batches[i]._replace(medians=batches[i].medians[:, usable]) for i in (at, fullest))
             far = _out_of_reach(own.medians, known.medians)
             slopes, offsets, matches = _restaining(own._replace(medians=own.medians - far), known)
+            fullness[at] = _Clusters(known.medians[matches], own.shares).votes.sum()
             if not _is_new(own, known.medians[matches], slopes, offsets + far, max_shift):
                 found[:, usable] = slopes, offsets + far
         return found
 
     slopes, offsets = np.swapaxes(map_threads(lines, range(len(parts))), 0, 1)
-    undone = zip(batches, slopes, offsets, strict=True)
-    fullness = np.array([_Clusters((own.medians - b) / a, own.shares).votes.sum() for own, a, b in undone])
     say = np.minimum(1, fullness / (_FULL * fullness[fullest])) ** 2
     say /= say.sum()
     knots = grid.start[:, None] + grid.step[:, None] * np.arange(N_KNOTS)

@@ -162,6 +162,8 @@ def test_cells_are_picked_by_weight_even_if_their_order_has_a_period(n_rows):
 def test_a_dim_batch_of_t_cells_alone_finds_the_t_cells_of_others(shared, others):
     cells = cite_seq()
     cells = cells[cells.obs["study"].str.contains(f"buus|{others}")].copy()
+    sizes = cells.obs.groupby(["study", "label"], observed=True)["label"].transform("size")
+    cells.obs.loc[sizes < 10, "label"] = None  # the median of the tumour's two monocytes is chance
     cells.obs["batch"] = cells.obs["study"]
     before, after = medians(cells), medians(corrected(cells))
     assert gap(after) < 0.2 * gap(before)
