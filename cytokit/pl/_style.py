@@ -1,6 +1,7 @@
 """The look that all plots share: colours and text."""
 
 from collections.abc import Iterable, Mapping
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from cytokit._core.errors import InputError
 BLUE = colours.PALETTE[0]
 ACCENT = "#D55E00"
 MUTED, FAINT = "#B0B0B0", "#DDDDDD"
+#: The letters of one point that fit above an inch of axes, with its share of the margins.
+_LETTERS = 175
 SEQUENTIAL = "viridis"
 DIVERGING = "RdBu_r"
 #: A reader cannot match more colours than this with a legend.
@@ -53,5 +56,10 @@ def literal(text: object) -> str:
 
 
 def title(ax: Axes, text: object, size: float = 10, **look: Any) -> None:
-    """Write a title at a fixed height, which spares matplotlib from measuring the ticks at each draw."""
-    ax.set_title(literal(text), fontsize=size, y=1, **look)
+    """Write a title at a fixed height, which spares matplotlib from measuring the ticks at each draw.
+
+    Lines that would run into the next panel's title are wrapped.
+    """
+    letters = max(20, int(_LETTERS * ax.bbox.width / ax.figure.dpi / size))
+    lines = (fill(line, letters) for line in str(text).splitlines())
+    ax.set_title(literal("\n".join(lines)), fontsize=size, y=1, **look)
