@@ -8,6 +8,7 @@ import logging
 import re
 import sys
 from functools import cache
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
@@ -207,6 +208,33 @@ def dropped():
     show("the worst panels", table.nlargest(6, "wrong"))
 
 
+def over_corrected():
+    """Subtract too much of one marker from another that its cells lack, in up to 12 pairs of each set."""
+    rows = []
+    for name in RAW[:4]:
+        cells = load(name)
+        cells = cells[cells.obs["qc_pass"]][:: max(1, cells.n_obs // 20_000)].copy()
+        cuts = ck.get.marker_calls(cells).query("reason.str.contains('valley')")["threshold"]
+        has, linear = (
+            cells.to_df()[cuts.index] > cuts,
+            cells.to_df("compensated" if name in RAW[:2] else "raw"),
+        )
+        common = has.columns[has.mean().between(0.03, 0.7)]
+        pairs = [pair for pair in permutations(common, 2) if has[pair[0]][has[pair[1]]].mean() < 0.1]
+        for (source, target), depth in product(pairs[:: 1 + len(pairs) // 13], (0, 0.3, 1)):
+            excess = depth * linear[target][has[target]].median() / linear[source][has[source]].median()
+            wrong = linear.assign(**{target: linear[target] - excess * linear[source].clip(lower=0)})
+            changed = AnnData(wrong.to_numpy(np.float32), cells.obs, cells.var[["role", "kind"]])
+            ck.pp.arcsinh(changed, "estimate")
+            score = f1_scores(cells.obs["truth"], named(changed)["lineage"]).mean()
+            rows.append({"data": name, "depth": depth, "F1": score})
+    table = pd.DataFrame(rows).pivot_table("F1", "data", "depth")
+    show(
+        "macro F1, by how far cells are thrown below zero, as a share of the positive level",
+        table.reset_index(),
+    )
+
+
 def _alone(title, studies):
     rows = []
     for name, cells in studies:
@@ -244,7 +272,8 @@ def speed():
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (raw, gated, subsets, scores, dropped, alone, alone_held_out, speed)
+        part.__name__: part
+        for part in (raw, gated, subsets, scores, dropped, over_corrected, alone, alone_held_out, speed)
     }
     for name in sys.argv[1:] or parts:
         parts[name]()

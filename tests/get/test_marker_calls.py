@@ -46,6 +46,23 @@ def test_calls_are_the_same_on_any_scale(scale):
     assert scale(1.5) < calls["threshold"]["CD3"] < scale(3.3)  # above the monocytes' autofluorescence
 
 
+@pytest.mark.parametrize("depth", [0.3, 1, 3])
+def test_over_corrected_cells_do_not_hide_the_positive_ones(depth):
+    cells = stained(BLOOD, "CD3 CD8 CD19 CD16 CD14")
+    linear = 150 * np.sinh(cells.to_df())
+    linear["CD19"] -= depth * linear["CD16"].clip(lower=0) * np.sinh(3.8) / np.sinh(5)
+    cut = calls_of(**linear)["threshold"]["CD19"]
+    assert ((linear["CD19"] > cut) == (cells.obs["truth"] == "B")).mean() > 0.99
+
+
+@pytest.mark.parametrize("spread", [3, 10, 30])
+def test_cells_that_compensation_spreads_both_ways_are_not_positive(spread):
+    cells = stained(BLOOD, "CD3 CD8 CD34 CD16 CD14")
+    linear = 150 * np.sinh(cells.to_df())
+    linear.loc[cells.obs["truth"] == "neutrophil", "CD34"] *= spread
+    assert calls_of(**linear)["call"]["CD34"] == "all negative"
+
+
 @pytest.mark.parametrize(
     ("column", "values"),
     [

@@ -108,6 +108,18 @@ def test_a_failed_ccr7_stain_does_not_make_effectors_of_naive_cells():
     ]
 
 
+def test_naive_cells_that_shed_cd62l_are_known_by_cd27():
+    thawed = {
+        "kept": (0.1, "CD3 4, CD8 4, CD45RA 4, CD27 4, CD62L 4"),
+        "shed": (0.5, "CD3 4, CD8 4, CD45RA 4, CD27 4"),
+        "effector": (0.1, "CD3 4, CD8 4, CD45RA 4"),
+        "CD4 T": (0.2, "CD3 4, CD4 4, CD27 4"),
+        "B": (0.1, "CD19 4, CD45RA 4"),
+    }
+    found = commonest(named(stained(thawed)), "cell_type")
+    assert [found[name] for name in list(thawed)[:3]] == ["CD8 T, naive", "CD8 T, naive", "CD8 T, TEMRA"]
+
+
 def test_thymocytes_are_named_without_cd3():
     thymus = {
         "T, double positive": (0.8, "CD45 5, CD4 4, CD8a 4, CD44 1"),

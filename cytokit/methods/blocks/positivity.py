@@ -144,7 +144,8 @@ def call_on_axes(
     is_dark = np.quantile(np.median(steps[:: 1 + len(steps) // 2000], axis=0), 0.2) < 0.5
     for at in range(len(units)) if columns is None else columns:
         zero, unit = zeros[at], units[at]
-        call = _call(steps[:, at], expected[:, at], graded is not None and graded[at], is_dark)
+        own = _without_over_correction(steps, at)
+        call = _call(own, expected[:, at], graded is not None and graded[at], is_dark)
         cut, negative, positive, bright = (float(zero + unit * level) for level in (call[1], *call[3:6]))
         calls.append(Call(call.call, cut, call.reason, negative, positive, bright, float(unit), float(zero)))
     return calls
@@ -237,6 +238,26 @@ def _from_other_markers(steps: np.ndarray) -> np.ndarray:
     with library_threads(1):
         precision = np.linalg.inv(centred.T @ centred / len(steps) + 0.01 * np.eye(steps.shape[1]))
         return centred - centred @ (precision / precision.diagonal())
+
+
+def _without_over_correction(steps: np.ndarray, at: int) -> np.ndarray:
+    """Give a marker's values, with the cells that too much compensation threw below background put back.
+
+    Spread lifts as many cells of a population as it sinks. So cells are over-corrected if those that resemble
+    them in the other markers are hardly ever lifted.
+    """
+    own = steps[:, at]
+    is_sunk = own < -BACKGROUND
+    if is_sunk.sum() < max(FEWEST, 0.01 * len(own)) or steps.shape[1] < 2:
+        return own
+    others = np.delete(steps, at, axis=1)
+    others -= others.mean(axis=0)
+    with library_threads(1):
+        spread = others.T @ others / len(own) + 0.01 * np.eye(others.shape[1])
+        likeness = others @ np.linalg.solve(spread, others[is_sunk].mean(axis=0))
+    alike = own[np.argsort(likeness)[-is_sunk.sum() :]]
+    is_one_sided = (alike > BACKGROUND).sum() < 0.2 * (alike < -BACKGROUND).sum()
+    return np.where(is_sunk, 0, own) if is_one_sided else own
 
 
 def _set_apart(steps: np.ndarray, expected: np.ndarray, share: float) -> float:

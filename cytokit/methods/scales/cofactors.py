@@ -63,8 +63,9 @@ def _spreads(ordered: np.ndarray) -> tuple[float, float, float]:
     enough = n_below >= max(_FEWEST, 0.001 * len(ordered))
     below = -ordered[int(_TAIL * n_below)] / _TAIL_IN_SPREADS if enough else 0
     # Instruments that cannot go below their lowest channel pile events up on it, and that is no peak.
+    # Nor are zeros that stand for no reading.
     floor = ordered[0]
-    ordered = ordered[np.searchsorted(ordered, floor, "right") :]
+    ordered = ordered[(ordered > floor) & (ordered != 0)]
     if len(ordered) < _FEWEST:
         return below, 0, 0
     start, stop = _densest(ordered)
@@ -72,7 +73,9 @@ def _spreads(ordered: np.ndarray) -> tuple[float, float, float]:
     spread = (ordered[middle] - ordered[int(_TAIL * middle)]) / _TAIL_IN_SPREADS
     if start == 0 and not below:  # a peak that leans on the floor has only its upper side
         spread = max(spread, (ordered[stop] - floor) / _HALF_WIDTH, floor)
-    return below, ordered[middle], spread
+    # Over-correction throws cells far below zero, and a scale that wide would hide the positive ones.
+    core = max((ordered[stop] - ordered[start]) / (2 * _HALF_WIDTH), abs(ordered[middle])) or np.inf
+    return min(below, _WIDER * core), ordered[middle], min(spread, _WIDER * core)
 
 
 def _densest(ordered: np.ndarray) -> tuple[int, int]:

@@ -91,6 +91,13 @@ def test_channels_without_negative_values_keep_dim_cells_apart_at_any_gain(negat
     assert estimate_cofactors(values[::3])[0].value == pytest.approx(cofactor, rel=0.25)
 
 
+@pytest.mark.parametrize("others", [-np.geomspace(100, 30_000, 2000), np.zeros(4000)])
+def test_neither_over_corrected_cells_nor_zeros_set_the_cofactor(others):
+    rng = np.random.default_rng(0)
+    values = np.r_[rng.normal(0, 60, 5000), rng.lognormal(8, 0.3, 3000), others]
+    assert 130 < estimate_cofactors(values[:, None])[0].value < 600
+
+
 def test_a_marker_on_every_cell_stays_bright_and_a_constant_one_gets_a_cofactor():
     rng = np.random.default_rng(0)
     values = np.c_[rng.normal(0, 60, 5000), rng.lognormal(10, 0.3, 5000), np.zeros(5000)]
