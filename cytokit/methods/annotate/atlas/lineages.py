@@ -175,7 +175,7 @@ class Mixture:
                 or not (others := is_there & ~lacks & ~self._is_doublet).any()
             ):
                 # With no lineage to show what negative looks like, only clear signal counts.
-                self.calls.loc[call.Index, "threshold"] = max(call.threshold, call.zero + 2 * call.unit)
+                self.calls.at[call.Index, "threshold"] = max(call.threshold, call.zero + 2 * call.unit)
                 continue
             pooled = np.average(below[at][:, lacks], axis=1, weights=sizes[lacks])
             negative, end, far = self._centres[at, np.searchsorted(pooled, [0.5, 0.9, 0.98])]
@@ -187,7 +187,8 @@ class Mixture:
                 between = np.clip(far, *(negative + np.array([0.4, 0.55]) * (positive - negative)))
                 cut = max(end, between, min(call.threshold, floor))
                 bright = max(positive - call.unit / 2, (cut + positive) / 2)
-                self.calls.loc[call.Index, ["call", "threshold", "bright"]] = SPLIT, float(cut), float(bright)
+                for name, value in {"call": SPLIT, "threshold": float(cut), "bright": float(bright)}.items():
+                    self.calls.at[call.Index, name] = value
 
 
 def _weights(levels: np.ndarray, table: dict[str, tuple]) -> np.ndarray:
