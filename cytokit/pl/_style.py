@@ -16,7 +16,7 @@ BLUE = colours.PALETTE[0]
 ACCENT = "#D55E00"
 MUTED, FAINT = "#B0B0B0", "#DDDDDD"
 #: The letters of one point that fit above an inch of axes, with its share of the margins.
-_LETTERS = 175
+_LETTERS = 155
 SEQUENTIAL = "viridis"
 DIVERGING = "RdBu_r"
 #: A reader cannot match more colours than this with a legend.
