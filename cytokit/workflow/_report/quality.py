@@ -55,7 +55,7 @@ def cleaning(report: "Report") -> dict[str, Any] | None:
     chosen = np.arange(0, len(events.values), -(-len(events.values) // _EVENTS))
     planes = _planes(report, list(shares.columns))
     groups = cut_groups(adata)
-    numbers = groups["cut_group"].reindex(np.asarray(events.samples[chosen], str)).fillna(1).to_numpy(int)
+    numbers = groups["cut_group"].reindex(np.asarray(events.samples[chosen], str), fill_value=1).to_numpy(int)
     captions = [
         (number, f"Group {number} ({listing(own.index, 4)}), which {own['cut_reason'].iloc[0]}.")
         for number, own in groups.groupby("cut_group")
