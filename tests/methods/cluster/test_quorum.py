@@ -135,7 +135,7 @@ def test_keeps_one_cell_in_five_thousand():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("method", "ari", "f1"), [("quorum", 0.86, 0.62), ("flowsom", 0.775, 0.53)])
+@pytest.mark.parametrize(("method", "ari", "f1"), [("quorum", 0.88, 0.64), ("flowsom", 0.775, 0.53)])
 def test_gated_panel(shared, method, ari, f1):
     results = []
     for name, sample in PANEL.items():
