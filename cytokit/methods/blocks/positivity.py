@@ -139,12 +139,13 @@ def call_on_axes(
 ) -> list[Call]:
     """Call some columns, by default all, given each one's background and the size of its step."""
     steps = np.asfortranarray((values - zeros) / units)
-    expected, calls = _from_other_markers(steps), []
+    centred, calls = steps - steps.mean(axis=0), []
+    precision, expected = _from_other_markers(centred)
     # Cells that glow are raised in every channel. If some channels are dark, a raised one is stained.
     is_dark = np.quantile(np.median(steps[:: 1 + len(steps) // 2000], axis=0), 0.2) < 0.5
     for at in range(len(units)) if columns is None else columns:
         zero, unit = zeros[at], units[at]
-        own = _without_over_correction(steps, at)
+        own = _without_over_correction(steps, centred, precision, at)
         call = _call(own, expected[:, at], graded is not None and graded[at], is_dark)
         cut, negative, positive, bright = (float(zero + unit * level) for level in (call[1], *call[3:6]))
         calls.append(Call(call.call, cut, call.reason, negative, positive, bright, float(unit), float(zero)))
@@ -232,15 +233,16 @@ def _call(steps: np.ndarray, expected: np.ndarray, graded: bool, is_dark: bool) 
     return Call(UNKNOWN, cut, "one peak with a tail", peak, cut + 1.5, cut + 1)
 
 
-def _from_other_markers(steps: np.ndarray) -> np.ndarray:
-    """Predict each marker from all the others, by least squares."""
-    centred = steps - steps.mean(axis=0)
+def _from_other_markers(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the markers' precision matrix, and predict each from all the others by least squares."""
     with library_threads(1):
-        precision = np.linalg.inv(centred.T @ centred / len(steps) + 0.01 * np.eye(steps.shape[1]))
-        return centred - centred @ (precision / precision.diagonal())
+        precision = np.linalg.inv(centred.T @ centred / len(centred) + 0.01 * np.eye(centred.shape[1]))
+        return precision, centred - centred @ (precision / precision.diagonal())
 
 
-def _without_over_correction(steps: np.ndarray, at: int) -> np.ndarray:
+def _without_over_correction(
+    steps: np.ndarray, centred: np.ndarray, precision: np.ndarray, at: int
+) -> np.ndarray:
     """Give a marker's values, with the cells that too much compensation threw below background put back.
 
     Spread lifts as many cells of a population as it sinks. So cells are over-corrected if those that resemble
@@ -250,11 +252,9 @@ def _without_over_correction(steps: np.ndarray, at: int) -> np.ndarray:
     is_sunk = own < -BACKGROUND
     if is_sunk.sum() < max(FEWEST, 0.01 * len(own)) or steps.shape[1] < 2:
         return own
-    others = np.delete(steps, at, axis=1)
-    others -= others.mean(axis=0)
+    of_others = precision - np.outer(precision[at], precision[at]) / precision[at, at]  # leaves this one out
     with library_threads(1):
-        spread = others.T @ others / len(own) + 0.01 * np.eye(others.shape[1])
-        likeness = others @ np.linalg.solve(spread, others[is_sunk].mean(axis=0))
+        likeness = centred @ (of_others @ centred[is_sunk].mean(axis=0))
     alike = own[np.argsort(likeness)[-is_sunk.sum() :]]
     is_one_sided = (alike > BACKGROUND).sum() < 0.2 * (alike < -BACKGROUND).sum()
     return np.where(is_sunk, 0, own) if is_one_sided else own
